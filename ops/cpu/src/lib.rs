@@ -1,5 +1,31 @@
 //! SIMD loops, GEMM, convolution and pooling over plain slices. Knows nothing of graphs.
+//!
+//! Every kernel here keeps the same promises:
+//!
+//! - Threads come only from the [`Workers`] it is given, and small problems stay on the calling thread.
+//! - The bits of a result depend on the inputs and the [`Isa`], never on threads, scheduling or alignment.
+//! - Outputs may hold stale values and are overwritten in full.
+//! - Dimensions may be zero. Slices whose lengths disagree with the dimensions cause a panic.
 
+mod elementwise;
+mod gemm;
+mod math;
+mod number;
+mod parallel;
+mod reduce;
+mod scratch;
+mod simd;
+#[cfg(test)]
+mod tests;
+mod transpose;
 mod workers;
 
+pub use elementwise::{Shaped, for_each_broadcast_index, map, map_in_place, zip, zip_in_place};
+pub use gemm::{GemmElement, Matrix, gemm, gemm_batched};
+pub use math::{Function, log_softmax, softmax};
+pub use parallel::{Outputs, for_each_chunk, for_each_range};
+pub use reduce::{ReduceElement, Reduction, reduce};
+pub use scratch::Scratch;
+pub use simd::{Isa, vectorized};
+pub use transpose::transpose;
 pub use workers::{Serial, Workers};

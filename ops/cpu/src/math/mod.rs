@@ -1,0 +1,69 @@
+//! Vectorised transcendental functions of `f32` slices.
+
+mod scalar;
+mod softmax;
+
+pub use softmax::{log_softmax, softmax};
+
+use crate::Workers;
+use crate::elementwise::{split, split_in_place};
+use crate::simd::{Level, at_level};
+
+/// The cost of one element, relative to an addition.
+const COST: usize = 4;
+
+/// A function of `f32` that is accurate to a few units in the last place, and right for NaN, infinities and zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Function {
+    /// `e` to the power of `x`.
+    Exp,
+    /// The natural logarithm.
+    Log,
+    /// The hyperbolic tangent.
+    Tanh,
+    /// `1 / (1 + exp(-x))`.
+    Sigmoid,
+    /// The Gauss error function.
+    Erf,
+}
+
+/// Runs a loop with `$f` naming the scalar form of a [`Function`].
+macro_rules! with_scalar {
+    ($function:expr, $f:ident => $body:expr) => {
+        with_scalar!($function, $f => $body; Exp exp, Log log, Tanh tanh, Sigmoid sigmoid, Erf erf)
+    };
+    ($function:expr, $f:ident => $body:expr; $($variant:ident $name:ident),*) => {
+        match $function {
+            $(Function::$variant => {
+                use scalar::$name as $f;
+                $body
+            })*
+        }
+    };
+}
+
+impl Function {
+    /// Sets `output[i]` to this function of `input[i]`.
+    pub fn apply(self, workers: &dyn Workers, input: &[f32], output: &mut [f32]) {
+        split(workers, COST, input, output, &|input, output| at_level!(L => self.run::<L>(input, output)));
+    }
+
+    /// Replaces each value by this function of it.
+    pub fn apply_in_place(self, workers: &dyn Workers, values: &mut [f32]) {
+        split_in_place(workers, COST, values, &|values| at_level!(L => self.run_in_place::<L>(values)));
+    }
+
+    #[inline(always)]
+    fn run<L: Level>(self, input: &[f32], output: &mut [f32]) {
+        with_scalar!(self, f => for (output, &input) in output.iter_mut().zip(input) {
+            *output = f::<L>(input);
+        })
+    }
+
+    #[inline(always)]
+    fn run_in_place<L: Level>(self, values: &mut [f32]) {
+        with_scalar!(self, f => for value in values {
+            *value = f::<L>(*value);
+        })
+    }
+}
