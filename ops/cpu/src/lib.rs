@@ -7,25 +7,35 @@
 //! - Outputs may hold stale values and are overwritten in full.
 //! - Dimensions may be zero. Slices whose lengths disagree with the dimensions cause a panic.
 
+mod conv;
 mod elementwise;
 mod gemm;
 mod math;
 mod number;
+mod optimizer;
 mod parallel;
+mod pool;
+mod real;
 mod reduce;
 mod scratch;
 mod simd;
 #[cfg(test)]
 mod tests;
 mod transpose;
+mod windows;
 mod workers;
 
+pub use conv::Convolution;
 pub use elementwise::{Shaped, for_each_broadcast_index, map, map_in_place, zip, zip_in_place};
 pub use gemm::{GemmElement, Matrix, gemm, gemm_batched};
 pub use math::{Function, log_softmax, softmax};
+pub use optimizer::{Adam, Momentum, gradient_descent};
 pub use parallel::{Outputs, for_each_chunk, for_each_range};
+pub use pool::Pooling;
+pub use real::Real;
 pub use reduce::{ReduceElement, Reduction, reduce};
 pub use scratch::Scratch;
 pub use simd::{Isa, vectorized};
 pub use transpose::transpose;
+pub use windows::{SpatialDim, Windows};
 pub use workers::{Serial, Workers};

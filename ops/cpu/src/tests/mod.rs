@@ -1,10 +1,14 @@
 //! Seeded comparisons with naive references, at every level this machine has and at several thread counts.
 
+mod conv;
 mod elementwise;
 mod gemm;
 mod math;
+mod optimizer;
+mod pool;
 mod reduce;
 mod transpose;
+mod windows;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
