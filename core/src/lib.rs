@@ -1,0 +1,20 @@
+//! Tensors, graphs, op descriptors and file formats: the part of tensorweir that knows no particular op.
+
+mod device;
+mod dtype;
+mod error;
+mod partial_shape;
+pub mod proto;
+pub mod runtime;
+mod shape;
+pub mod tensor;
+pub mod wording;
+
+pub use bytes::Bytes;
+pub use device::DeviceSpec;
+pub use dtype::{DType, DTypes};
+pub use error::{Code, Error, Result};
+pub use half::{bf16, f16};
+pub use partial_shape::{Dim, PartialShape};
+pub use shape::Shape;
+pub use tensor::{Element, Tensor};

@@ -1,0 +1,13 @@
+//! TensorFlow's protocol buffer messages, declared by field number, and their conversions.
+//!
+//! Fields keep TensorFlow's names, which is why they carry no documentation of their own.
+#![allow(missing_docs)]
+
+mod graph;
+mod tensor;
+
+pub use graph::{
+    AttrProto, AttrProtoList, AttrProtoValue, FunctionLibrary, GraphProto, NameAttrList, NodeDef, VersionDef,
+};
+pub use prost::Message;
+pub use tensor::{ShapeDim, TensorProto, TensorShapeProto, dtype_from_number};

@@ -1,0 +1,25 @@
+//! What kernels and executors share while a graph runs.
+
+mod cancel;
+mod denormals;
+mod pool;
+mod rendezvous;
+mod resource;
+mod shared_loop;
+
+use std::sync::Arc;
+
+pub use cancel::{CancelRegistration, CancelToken};
+pub use denormals::FlushDenormals;
+pub use pool::ThreadPool;
+pub use rendezvous::{Receiver, Rendezvous};
+pub use resource::{Device, ResourceHandle};
+
+/// What every kernel of one step can reach.
+#[derive(Clone, Copy)]
+pub struct StepContext<'a> {
+    /// The threads for loops inside kernels.
+    pub pool: &'a ThreadPool,
+    /// Present when the step has Send or Recv nodes.
+    pub rendezvous: Option<&'a Arc<dyn Rendezvous>>,
+}

@@ -1,0 +1,113 @@
+//! Where a tensor's elements live.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::block::Block;
+use crate::DType;
+use crate::runtime::ResourceHandle;
+
+const INLINE_WORDS: usize = 4;
+
+/// Shared on clone and copied before a write. Only the owning tensor knows how many elements there are.
+#[derive(Clone)]
+pub struct Storage(Place);
+
+#[derive(Clone)]
+enum Place {
+    /// Scalars and shape vectors need no allocation and no reference count.
+    Inline([u64; INLINE_WORDS]),
+    Heap {
+        block: Arc<Block>,
+        offset: usize,
+    },
+    Strings(Arc<Vec<Bytes>>),
+    Handles(Arc<Vec<ResourceHandle>>),
+}
+
+fn defaults<T: Default>(count: usize) -> Option<Arc<Vec<T>>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(count).ok()?;
+    items.resize_with(count, T::default);
+    Some(Arc::new(items))
+}
+
+impl Storage {
+    /// Room for `count` elements. Numbers are arbitrary; other elements have their default value.
+    #[inline]
+    pub(super) fn new(dtype: DType, count: usize) -> Option<Storage> {
+        let Some(width) = dtype.width() else {
+            let place = if dtype == DType::String {
+                Place::Strings(defaults(count)?)
+            } else {
+                Place::Handles(defaults(count)?)
+            };
+            return Some(Storage(place));
+        };
+        let size = count.checked_mul(width)?;
+        if size <= size_of::<[u64; INLINE_WORDS]>() {
+            return Some(Storage(Place::Inline([0; INLINE_WORDS])));
+        }
+        let mut block = Block::new(size)?;
+        if dtype == DType::Bool {
+            block.bytes_mut()[..size].fill(0);
+        }
+        Some(Storage(Place::Heap { block: Arc::new(block), offset: 0 }))
+    }
+
+    /// The same heap block from `bytes` further on.
+    pub(super) fn advanced(&self, bytes: usize) -> Option<Storage> {
+        let Place::Heap { block, offset } = &self.0 else { return None };
+        Some(Storage(Place::Heap { block: Arc::clone(block), offset: offset + bytes }))
+    }
+
+    #[inline]
+    pub(super) fn is_shared(&self) -> bool {
+        match &self.0 {
+            Place::Inline(_) => false,
+            Place::Heap { block, .. } => Arc::strong_count(block) > 1,
+            Place::Strings(items) => Arc::strong_count(items) > 1,
+            Place::Handles(items) => Arc::strong_count(items) > 1,
+        }
+    }
+
+    /// The bytes from the first element to the end of the allocation; none for strings and handles.
+    #[inline]
+    pub(super) fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Place::Inline(words) => bytemuck::cast_slice(words),
+            Place::Heap { block, offset } => &block.bytes()[*offset..],
+            _ => &[],
+        }
+    }
+
+    /// Like `bytes`, for storage that is not shared.
+    #[inline]
+    pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
+        match &mut self.0 {
+            Place::Inline(words) => bytemuck::cast_slice_mut(words),
+            Place::Heap { block, offset } => {
+                &mut Arc::get_mut(block).expect("the tensor was made unique").bytes_mut()[*offset..]
+            }
+            _ => &mut [],
+        }
+    }
+
+    pub(super) fn strings(&self) -> &[Bytes] {
+        if let Place::Strings(items) = &self.0 { items } else { &[] }
+    }
+
+    pub(super) fn strings_mut(&mut self) -> &mut [Bytes] {
+        if let Place::Strings(items) = &mut self.0 { &mut Arc::make_mut(items)[..] } else { &mut [] }
+    }
+
+    #[inline]
+    pub(super) fn handles(&self) -> &[ResourceHandle] {
+        if let Place::Handles(items) = &self.0 { items } else { &[] }
+    }
+
+    pub(super) fn handles_mut(&mut self) -> &mut [ResourceHandle] {
+        if let Place::Handles(items) = &mut self.0 { &mut Arc::make_mut(items)[..] } else { &mut [] }
+    }
+}
