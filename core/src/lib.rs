@@ -3,6 +3,7 @@
 mod device;
 mod dtype;
 mod error;
+pub mod formats;
 mod partial_shape;
 pub mod proto;
 pub mod runtime;

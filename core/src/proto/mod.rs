@@ -3,9 +3,15 @@
 //! Fields keep TensorFlow's names, which is why they carry no documentation of their own.
 #![allow(missing_docs)]
 
+pub(crate) mod bundle;
+mod event;
 mod graph;
 mod tensor;
 
+pub use event::{
+    Event, EventPayload, HistogramProto, PluginData, SessionLog, SessionStatus, Summary, SummaryAudio, SummaryImage,
+    SummaryMetadata, SummaryPayload, SummaryValue,
+};
 pub use graph::{
     AttrProto, AttrProtoList, AttrProtoValue, FunctionLibrary, GraphProto, NameAttrList, NodeDef, VersionDef,
 };

@@ -1,0 +1,100 @@
+//! A tensor's bytes in a data file.
+//!
+//! Numbers and booleans are stored as they lie in memory. Strings are stored as all their lengths, a checksum of the
+//! lengths, and then all their bytes.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use bytes::{Buf, Bytes};
+use crc32c::crc32c_append;
+use prost::encoding::{decode_varint, encode_varint};
+
+use crate::formats::checksum::{mask, masked_crc};
+use crate::formats::files::{AtPath, open_regular};
+use crate::proto::bundle::BundleEntry;
+use crate::{DType, Result, Shape, Tensor, ensure, error};
+
+/// Writes a tensor of anything but resource handles, and returns its size and stored checksum.
+pub fn write_tensor(file: &mut dyn Write, tensor: &Tensor) -> io::Result<(u64, u32)> {
+    if tensor.dtype() != DType::String {
+        let bytes = tensor.as_bytes().map_err(io::Error::other)?;
+        file.write_all(bytes)?;
+        return Ok((bytes.len() as u64, masked_crc(bytes)));
+    }
+    let strings = tensor.as_slice::<Bytes>().map_err(io::Error::other)?;
+    let (mut lengths, mut crc) = (Vec::new(), 0);
+    for string in strings {
+        encode_varint(string.len() as u64, &mut lengths);
+        crc = append_length(crc, string.len() as u64);
+    }
+    file.write_all(&lengths)?;
+    let (mut size, crc_of_lengths) = (lengths.len() as u64, mask(crc).to_le_bytes());
+    for part in std::iter::once(&crc_of_lengths[..]).chain(strings.iter().map(|string| &string[..])) {
+        file.write_all(part)?;
+        crc = crc32c_append(crc, part);
+        size += part.len() as u64;
+    }
+    Ok((size, mask(crc)))
+}
+
+/// A length counts towards the checksum as four bytes, or as eight if it needs them, never as its varint.
+fn append_length(crc: u32, length: u64) -> u32 {
+    crc32c_append(crc, &length.to_le_bytes()[..if length >> 32 == 0 { 4 } else { 8 }])
+}
+
+/// A tensor that is known to fit inside its data file, so that its size can be trusted.
+pub struct StoredTensor<'a> {
+    path: PathBuf,
+    entry: &'a BundleEntry,
+    dtype: DType,
+    shape: Shape,
+}
+
+impl<'a> StoredTensor<'a> {
+    pub fn locate(path: PathBuf, entry: &'a BundleEntry, dtype: DType, shape: Shape) -> Result<StoredTensor<'a>> {
+        let (count, size, file) = (shape.element_count()? as u64, entry.size, path.display());
+        let possible = dtype.width().map_or(count < size, |width| count.checked_mul(width as u64) == Some(size));
+        ensure!(possible, DataLoss, "{file}: {size} bytes cannot be a {dtype}{shape} tensor");
+        let (end, length) = (entry.offset.saturating_add(size), open_regular(&path)?.1);
+        ensure!(end <= length, DataLoss, "{file} is cut short: it has {length} bytes, and the tensor ends at {end}");
+        Ok(StoredTensor { path, entry, dtype, shape })
+    }
+
+    pub fn read(&self) -> Result<Tensor> {
+        // Bytes from a file may be invalid as booleans or strings, so those are converted after they are checked.
+        let mut stored = match self.dtype {
+            DType::Bool | DType::String => {
+                Tensor::for_overwrite(DType::U8, [usize::try_from(self.entry.size).unwrap_or(usize::MAX)])?
+            }
+            dtype => Tensor::for_overwrite(dtype, &self.shape)?,
+        };
+        read_at(&self.path, self.entry.offset, stored.as_bytes_mut()?).at(&self.path)?;
+        let bytes = stored.as_bytes()?;
+        let damaged = || error!(DataLoss, "{}: the checksum fails at byte {}", self.path.display(), self.entry.offset);
+        match self.dtype {
+            DType::String => Tensor::from_vec(&self.shape, self.decode_strings(bytes).ok_or_else(damaged)?),
+            _ if masked_crc(bytes) != self.entry.crc32c => Err(damaged()),
+            DType::Bool => Tensor::from_bytes(DType::Bool, &self.shape, bytes),
+            _ => Ok(stored),
+        }
+    }
+
+    fn decode_strings(&self, mut bytes: &[u8]) -> Option<Vec<Bytes>> {
+        let count = self.shape.element_count().ok()?;
+        let lengths: Vec<u64> = (0..count).map(|_| decode_varint(&mut bytes).ok()).collect::<Option<_>>()?;
+        let crc = lengths.iter().copied().fold(0, append_length);
+        if mask(crc32c_append(crc, bytes)) != self.entry.crc32c || bytes.try_get_u32_le().ok()? != mask(crc) {
+            return None;
+        }
+        let next = |length: u64| bytes.split_off(..usize::try_from(length).ok()?).map(Bytes::copy_from_slice);
+        lengths.into_iter().map(next).collect()
+    }
+}
+
+fn read_at(path: &Path, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(bytes)
+}

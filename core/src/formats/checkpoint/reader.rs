@@ -1,0 +1,149 @@
+//! Reading tensors from a checkpoint.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::data::StoredTensor;
+use super::index::{INDEX_SUFFIX, Index, data_path, index_path, shape_of, shard_count_in};
+use super::region::{self, Region};
+use super::slice::{region_of, slice_key};
+use crate::formats::files::AtPath;
+use crate::proto::bundle::BundleEntry;
+use crate::proto::dtype_from_number;
+use crate::wording::suggestion;
+use crate::{Code, DType, Error, Result, Shape, Tensor, ensure, error};
+
+/// A checkpoint whose index has been read. Each tensor is read, and its checksum verified, when it is asked for.
+///
+/// Methods that take a name give `NotFound` if the checkpoint lacks it, and `DataLoss` if a file is damaged.
+#[derive(Debug)]
+pub struct CheckpointReader {
+    prefix: PathBuf,
+    index: Index,
+}
+
+impl CheckpointReader {
+    /// Reads `<prefix>.index`.
+    pub fn open(prefix: impl AsRef<Path>) -> Result<CheckpointReader> {
+        let prefix = prefix.as_ref();
+        let index =
+            Index::read(prefix).map_err(|error| if error.code() == Code::NotFound { absent(prefix) } else { error })?;
+        index.require_supported().at(&index_path(prefix))?;
+        Ok(CheckpointReader { prefix: prefix.to_owned(), index })
+    }
+
+    /// The names of the tensors in ascending order, including those whose dtype is not supported.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.index.entries.keys().filter(|key| !key.starts_with(&[0])).filter_map(|key| str::from_utf8(key).ok())
+    }
+
+    /// Whether there is a tensor of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.index.entries.contains_key(name.as_bytes())
+    }
+
+    /// The type of a tensor, or `Unimplemented` if it is one that tensorweir lacks.
+    pub fn dtype(&self, name: &str) -> Result<DType> {
+        let dtype = dtype_from_number(self.entry(name)?.dtype).map_err(|error| self.about(name, error))?;
+        if dtype == DType::Resource {
+            return Err(self.about(name, error!(Unimplemented, "stored resource handles are not supported")));
+        }
+        Ok(dtype)
+    }
+
+    /// The shape of a tensor; for a partitioned one, of the whole.
+    pub fn shape(&self, name: &str) -> Result<Shape> {
+        shape_of(self.entry(name)?).map_err(|error| self.about(name, error))
+    }
+
+    /// A whole tensor, put together from its slices if it is partitioned.
+    pub fn tensor(&self, name: &str) -> Result<Tensor> {
+        self.slice(name, &region::whole(&self.shape(name)?))
+    }
+
+    /// The part of a tensor with one of `ranges` in each dimension, however the tensor was partitioned when saved.
+    ///
+    /// # Errors
+    /// `InvalidArgument` if the ranges are outside the tensor, or the saved slices do not cover them.
+    pub fn slice(&self, name: &str, ranges: &[Range<usize>]) -> Result<Tensor> {
+        let (dtype, shape) = (self.dtype(name)?, self.shape(name)?);
+        let fits = region::fits(ranges, &shape);
+        ensure!(fits, InvalidArgument, "{ranges:?} is not a slice of {name:?}, which was saved with shape {shape}");
+        let pieces = self.pieces(name, &shape, ranges).map_err(|error| self.about(name, error))?;
+        self.assemble(dtype, ranges, pieces).map_err(|error| error.context(format_args!("reading {name:?}")))
+    }
+
+    fn entry(&self, name: &str) -> Result<&BundleEntry> {
+        self.index.entries.get(name.as_bytes()).ok_or_else(|| {
+            let hint = suggestion(name, self.names());
+            error!(NotFound, "the checkpoint {} has no tensor {name:?}{hint}", self.prefix.display())
+        })
+    }
+
+    fn about(&self, name: &str, error: Error) -> Error {
+        error.context(format_args!("{name:?} in {}", index_path(&self.prefix).display()))
+    }
+
+    /// The stored pieces that hold each cell of `wanted` exactly once.
+    fn pieces(&self, name: &str, shape: &Shape, wanted: &[Range<usize>]) -> Result<Vec<(Region, &BundleEntry)>> {
+        let entry = self.entry(name)?;
+        if entry.slices.is_empty() {
+            return Ok(vec![(region::whole(shape), entry)]);
+        }
+        let (mut pieces, mut parts) = (Vec::new(), Vec::new());
+        for slice in &entry.slices {
+            let place =
+                region_of(slice, shape).ok_or_else(|| error!(DataLoss, "a slice lies outside shape {shape}"))?;
+            let Some(part) = region::intersection(&place, wanted) else { continue };
+            let agrees =
+                |piece: &&BundleEntry| piece.dtype == entry.dtype && shape_of(piece) == Ok(region::shape(&place));
+            let piece = self.index.entries.get(&slice_key(name, slice)).filter(agrees);
+            let piece = piece.ok_or_else(|| error!(DataLoss, "the entry of slice {place:?} is missing or wrong"))?;
+            pieces.push((place, piece));
+            parts.push(part);
+        }
+        let covered = parts.iter().map(|part| region::volume(part)).fold(0, usize::saturating_add);
+        ensure!(!region::any_overlap(parts), DataLoss, "the saved slices overlap");
+        ensure!(covered == region::volume(wanted), InvalidArgument, "the saved slices do not cover {wanted:?}");
+        Ok(pieces)
+    }
+
+    fn assemble(&self, dtype: DType, wanted: &[Range<usize>], pieces: Vec<(Region, &BundleEntry)>) -> Result<Tensor> {
+        let locate = |(place, entry): (Region, _)| {
+            let entry: &BundleEntry = entry;
+            let path = data_path(&self.prefix, entry.shard_id, self.index.shard_count());
+            Ok((StoredTensor::locate(path, entry, dtype, region::shape(&place))?, place))
+        };
+        let pieces = pieces.into_iter().map(locate).collect::<Result<Vec<_>>>()?;
+        if let [(stored, place)] = &pieces[..]
+            && place == wanted
+        {
+            return stored.read();
+        }
+        let mut tensor = Tensor::for_overwrite(dtype, region::shape(wanted))?;
+        for (stored, place) in pieces {
+            region::copy_common(&stored.read()?, &place, &mut tensor, wanted)?;
+        }
+        Ok(tensor)
+    }
+}
+
+/// The error for a prefix without an index, which is often a file or folder passed in place of the prefix.
+fn absent(prefix: &Path) -> Error {
+    let suffix = format!(".{}", prefix.extension().unwrap_or_default().display());
+    let hint = if prefix.is_dir() {
+        "; this is a folder, in which latest_checkpoint finds the newest prefix".to_owned()
+    } else if suffix == INDEX_SUFFIX || suffix == ".meta" || shard_count_in(&suffix).is_some() {
+        format!("; leave off {suffix:?} to get the prefix")
+    } else if prefix.is_file() {
+        "; single-file (V1) checkpoints are not supported".to_owned()
+    } else {
+        String::new()
+    };
+    error!(
+        NotFound,
+        "there is no checkpoint at {}, as {} is missing{hint}",
+        prefix.display(),
+        index_path(prefix).display()
+    )
+}

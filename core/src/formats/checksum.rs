@@ -1,0 +1,11 @@
+//! CRC-32C as TensorFlow stores it.
+
+/// Scrambles a CRC for storage, because the CRC of bytes that contain their own CRC is weak.
+pub fn mask(crc: u32) -> u32 {
+    crc.rotate_right(15).wrapping_add(0xa282_ead8)
+}
+
+/// The stored form of the CRC of `bytes`.
+pub fn masked_crc(bytes: &[u8]) -> u32 {
+    mask(crc32c::crc32c(bytes))
+}

@@ -1,0 +1,99 @@
+//! Event files, which TensorBoard reads.
+
+use std::path::Path;
+
+use super::files::{AtPath, create_folder, create_unique};
+use super::record::{RecordReader, RecordWriter};
+use crate::proto::{Event, EventPayload, Message};
+use crate::{Result, ensure, error};
+
+/// Appends events to a file of its own in a log folder.
+///
+/// ```
+/// use tensorweir_core::formats::event::EventWriter;
+/// use tensorweir_core::proto::{Event, EventPayload, Summary, SummaryPayload};
+///
+/// # let logs = tempfile::tempdir().unwrap();
+/// let mut writer = EventWriter::create(&logs)?;
+/// let loss = Summary::of("loss", SummaryPayload::SimpleValue(0.25));
+/// writer.write(&Event::now(100, EventPayload::Summary(loss)))?;
+/// writer.flush()?;
+/// # Ok::<(), tensorweir_core::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct EventWriter {
+    records: RecordWriter,
+}
+
+impl EventWriter {
+    /// Creates `folder` if need be, and in it a new file `events.out.tfevents.<time>.<host>.<process>.<count>`.
+    pub fn create(folder: impl AsRef<Path>) -> Result<EventWriter> {
+        let folder = folder.as_ref();
+        create_folder(folder)?;
+        let version = Event::now(0, EventPayload::FileVersion("brain.Event:2".to_owned()));
+        let host = gethostname::gethostname().to_string_lossy().replace(std::path::is_separator, "_");
+        let stem = format!("events.out.tfevents.{:010}.{host}", version.wall_time as u64);
+        let (path, file) = create_unique(|unique| folder.join(format!("{stem}.{unique}"))).at(folder)?;
+        let mut writer = EventWriter { records: RecordWriter::over(path, file) };
+        writer.write(&version)?;
+        writer.flush()?;
+        Ok(writer)
+    }
+
+    /// The file being written.
+    pub fn path(&self) -> &Path {
+        self.records.path()
+    }
+
+    /// Appends an event, which may stay in a buffer until the writer is flushed or dropped.
+    pub fn write(&mut self, event: &Event) -> Result<()> {
+        self.records.write(&event.encode_to_vec())
+    }
+
+    /// Makes every event so far visible to TensorBoard. It is `NotFound` if the file has been deleted meanwhile.
+    pub fn flush(&mut self) -> Result<()> {
+        self.records.flush()?;
+        let path = self.path();
+        ensure!(path.try_exists().unwrap_or(true), NotFound, "{} was removed while being written", path.display());
+        Ok(())
+    }
+}
+
+/// The events of a file, in order.
+pub fn read_events(path: impl AsRef<Path>) -> Result<impl Iterator<Item = Result<Event>>> {
+    let path = path.as_ref().to_owned();
+    Ok(RecordReader::open(&path)?.enumerate().map(move |(position, record)| {
+        Event::decode(&record?[..])
+            .map_err(|cause| error!(DataLoss, "{}: record {position} is not an event: {cause}", path.display()))
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Code;
+    use crate::proto::{Summary, SummaryPayload};
+
+    #[test]
+    fn writers_get_their_own_files_that_start_with_the_version() {
+        let logs = tempfile::tempdir().unwrap();
+        let folder = logs.path().join("run/train");
+        let (mut first, second) = (EventWriter::create(&folder).unwrap(), EventWriter::create(&folder).unwrap());
+        assert_ne!(first.path(), second.path());
+        let event = Event::now(7, EventPayload::Summary(Summary::of("loss", SummaryPayload::SimpleValue(0.0))));
+        first.write(&event).unwrap();
+        first.flush().unwrap();
+        let events = read_events(first.path()).unwrap().collect::<Result<Vec<_>>>().unwrap();
+        assert_eq!(events[0].what, Some(EventPayload::FileVersion("brain.Event:2".to_owned())));
+        assert_eq!(events[1..], [event]);
+    }
+
+    #[test]
+    fn unusable_and_vanished_files_are_reported() {
+        let logs = tempfile::tempdir().unwrap();
+        let mut writer = EventWriter::create(&logs).unwrap();
+        assert_eq!(EventWriter::create(writer.path()).unwrap_err().code(), Code::FailedPrecondition);
+        std::fs::remove_file(writer.path()).unwrap();
+        assert_eq!(writer.flush().unwrap_err().code(), Code::NotFound);
+    }
+}

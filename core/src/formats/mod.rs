@@ -1,0 +1,15 @@
+//! The files that TensorFlow programs read and write.
+//!
+//! Damaged input gives a `DataLoss` error that names the file, and no size that a file declares is allocated before
+//! the bytes are known to be there.
+
+pub mod checkpoint;
+mod checksum;
+pub mod event;
+mod files;
+pub mod histogram;
+pub mod record;
+#[cfg(test)]
+mod samples;
+
+pub use files::write_atomically;
