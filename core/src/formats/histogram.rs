@@ -62,9 +62,10 @@ pub fn from_values(values: impl IntoIterator<Item = f64>) -> Result<HistogramPro
 /// Like [`from_values`], for the elements of a tensor of any numeric type.
 pub fn from_tensor(tensor: &Tensor) -> Result<HistogramProto> {
     match tensor.dtype() {
-        DType::F16 | DType::BF16 | DType::F32 | DType::F64 => dispatch!([f16, bf16, f32, f64], tensor.dtype(), T => {
-            from_values(tensor.as_slice::<T>()?.iter().copied().map(f64::from))
-        }),
+        DType::F64 => from_values(tensor.as_slice()?.iter().copied()),
+        dtype if dtype.is_float() => {
+            dispatch!([f16, bf16, f32], dtype, T => from_values(tensor.as_slice::<T>()?.iter().map(|&x| f64::from(x))))
+        }
         dtype => dispatch!(integer, dtype, T => from_values(tensor.as_slice::<T>()?.iter().map(|&n| n as f64))),
     }
 }

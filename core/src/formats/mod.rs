@@ -8,6 +8,8 @@ mod checksum;
 pub mod event;
 mod files;
 pub mod histogram;
+pub mod idx;
+pub mod npy;
 pub mod record;
 #[cfg(test)]
 mod samples;
