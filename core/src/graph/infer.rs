@@ -1,0 +1,102 @@
+//! The types, shapes and known values of a new node's outputs.
+
+use smallvec::SmallVec;
+
+use super::{Node, OutputInfo};
+use crate::op::signature::expand;
+use crate::op::{InputSlot, KernelBody, KernelContext, KernelSetup, Known, ShapeContext, catch_panic};
+use crate::runtime::{Device, StepContext, ThreadPool};
+use crate::{DTypes, DeviceSpec, PartialShape, Result, Tensor, ensure};
+
+/// Integer results up to this size are computed while building, since shapes are made of them.
+const MOST_ELEMENTS_FOLDED: usize = 64;
+
+/// Gives the node its outputs' types, then checks its attributes and inputs against the op.
+pub(super) fn infer_types(node: &mut Node, inputs: &[&OutputInfo]) -> Result<()> {
+    node.op.fill_defaults(&mut node.attrs);
+    let outputs = expand(node.op.outputs, &node.attrs);
+    if let Ok(outputs) = &outputs {
+        node.outputs = outputs.iter().map(|output| OutputInfo::new(output.dtype, output.is_ref)).collect();
+    }
+    node.op.check_attrs(&node.attrs)?;
+    outputs?;
+    let args = expand(node.op.inputs, &node.attrs)?;
+    ensure!(args.len() == inputs.len(), InvalidArgument, "the op takes {} inputs, not {}", args.len(), inputs.len());
+    for (index, (arg, input)) in args.iter().zip(inputs).enumerate() {
+        let fits = !input.is_typed || input.dtype == arg.dtype;
+        ensure!(fits, InvalidArgument, "input {} is {}, but must be {}", arg.name, input.dtype, arg.dtype);
+        if arg.is_ref {
+            ensure!(
+                input.is_ref || !input.is_typed,
+                InvalidArgument,
+                "input {} must be a reference variable",
+                arg.name
+            );
+            ensure!(index < 64, Unimplemented, "only the first 64 inputs can be references");
+            node.ref_inputs |= 1 << index;
+        }
+    }
+    Ok(())
+}
+
+/// Runs the op's shape function, and works out what it can of the values.
+pub(super) fn infer_shapes(node: &mut Node, inputs: &[&OutputInfo]) -> Result<()> {
+    let cx = ShapeContext { attrs: &node.attrs, inputs, output_count: node.outputs.len() };
+    let (op, outputs) = (node.op, &mut node.outputs);
+    catch_panic(|| {
+        outputs.iter_mut().zip((op.shape)(&cx)?).for_each(|(output, shape)| output.shape = shape);
+        if let Some(known) = op.known {
+            for (index, output) in outputs.iter_mut().enumerate() {
+                output.known = settle(known(&cx, index), output).map(Box::new);
+            }
+        }
+        Ok(())
+    })?;
+    for (value, output) in fold(node, inputs).into_iter().flatten().zip(&mut node.outputs) {
+        output.known = value.map(|value| Box::new(Known::Value(value)));
+    }
+    Ok(())
+}
+
+/// Integers that are all known are a value.
+fn settle(known: Known, output: &OutputInfo) -> Option<Known> {
+    match known {
+        Known::Nothing => None,
+        Known::Ints(values) => {
+            let shape = output.shape.to_shape().filter(|shape| shape.element_count() == Ok(values.len()))?;
+            let Some(whole) = values.iter().copied().collect::<Option<Vec<i64>>>() else {
+                return Some(Known::Ints(values));
+            };
+            Tensor::from_vec(shape, whole).and_then(|value| value.convert(output.dtype)).ok().map(Known::Value)
+        }
+        known => Some(known),
+    }
+}
+
+fn fold(node: &Node, inputs: &[&OutputInfo]) -> Option<Vec<Option<Tensor>>> {
+    let is_small = |shape: &PartialShape| shape.element_count().get().is_some_and(|n| n <= MOST_ELEMENTS_FOLDED);
+    let is_open = |output: &OutputInfo| !matches!(output.known(), Known::Value(_));
+    // A default value is there to be replaced by a feed.
+    let is_foldable = !node.op.is_stateful() && !inputs.is_empty() && node.op.name() != "PlaceholderWithDefault";
+    let is_wanted = |output: &OutputInfo| DTypes::INDEX.contains(output.dtype) && is_small(&output.shape);
+    if !is_foldable || !node.outputs.iter().all(is_wanted) || !node.outputs.iter().any(is_open) {
+        return None;
+    }
+    let value = |input: &&OutputInfo| match input.known() {
+        Known::Value(tensor) if tensor.len() <= MOST_ELEMENTS_FOLDED => Some(Some(tensor.clone())),
+        _ => None,
+    };
+    let mut slots: Vec<Option<Tensor>> = inputs.iter().map(value).collect::<Option<_>>()?;
+    let first_output = slots.len();
+    slots.resize(first_output + node.outputs.len(), None);
+    let input_slots: SmallVec<[_; 4]> =
+        (0..first_output as u32).map(|index| InputSlot { index, is_last_use: true }).collect();
+    let output_slots: SmallVec<[_; 4]> = (first_output as u32..slots.len() as u32).collect();
+    let device = Device::new(DeviceSpec::ANY);
+    let kernel = node.op.make_kernel(&KernelSetup::new(&node.name, &node.attrs, &device)).ok()?;
+    let KernelBody::Immediate(run) = kernel.into_body() else { return None };
+    let step = StepContext { pool: ThreadPool::global(), rendezvous: None };
+    // A failure is left for the run that needs the node.
+    catch_panic(|| run(&mut KernelContext::new(&mut slots, &input_slots, &output_slots, step))).ok()?;
+    Some(slots.split_off(first_output))
+}

@@ -1,0 +1,189 @@
+//! Scopes: the names, devices and control dependencies that new nodes get.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Graph, Handle, Operation, Origin};
+use crate::{DeviceSpec, Result, ensure};
+
+#[derive(Clone, Default)]
+pub(super) struct Scope {
+    /// Empty, or ending in a slash.
+    pub name_prefix: String,
+    pub variable_prefix: String,
+    pub device: Arc<DeviceSpec>,
+    pub controls: Vec<Handle>,
+    pub colocated_with: Vec<Arc<str>>,
+    /// Stands in for the caller's location, which does not reach into closures and gradient functions.
+    pub origin: Option<Origin>,
+    /// Set inside a scope that was itself a mistake.
+    pub poison: Option<Handle>,
+}
+
+/// The record that keeps the names of nodes, and those of scopes, unique.
+#[derive(Default)]
+pub(super) struct Names {
+    scopes: HashSet<String>,
+    node_suffixes: HashMap<String, usize>,
+    scope_suffixes: HashMap<String, usize>,
+}
+
+fn first_free(wish: String, suffixes: &mut HashMap<String, usize>, is_taken: impl Fn(&str) -> bool) -> String {
+    if !is_taken(&wish) {
+        return wish;
+    }
+    let suffix = suffixes.entry(wish.clone()).or_default();
+    loop {
+        *suffix += 1;
+        let name = format!("{wish}_{suffix}");
+        if !is_taken(&name) {
+            return name;
+        }
+    }
+}
+
+/// TensorFlow's rule, so that whatever is built here can be imported there.
+pub(super) fn check_name(name: &str) -> Result<()> {
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '.');
+    let is_valid = starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/>".contains(c));
+    ensure!(is_valid, InvalidArgument, "{name:?} is not a valid name: start with a letter or digit, then add _ . - /");
+    Ok(())
+}
+
+impl Graph {
+    /// Runs `build` with `name/` before the names of new nodes. A scope that was used before gets a suffix.
+    ///
+    /// A name that ends in a slash is taken as the whole prefix, as it is, and an empty name leaves all scopes.
+    pub fn name_scope<R>(&self, name: &str, build: impl FnOnce() -> R) -> R {
+        let prefix = self.scope_prefix(name);
+        let _scope = self.enter(|scope| scope.name_prefix = prefix);
+        build()
+    }
+
+    /// Runs `build` with `name/` before the names of variables, and in a name scope.
+    /// Entering the same variable scope again reaches the same variables.
+    pub fn variable_scope<R>(&self, name: &str, build: impl FnOnce() -> R) -> R {
+        let name = name.trim_end_matches('/');
+        let _scope = self.enter(|scope| scope.variable_prefix = format!("{}{name}/", scope.variable_prefix));
+        self.name_scope(name, build)
+    }
+
+    /// The prefix that the enclosing variable scopes give to variables.
+    pub fn variable_prefix(&self) -> String {
+        self.scope.borrow().variable_prefix.clone()
+    }
+
+    /// The full name that a node would get if it were added now under `name`.
+    pub fn free_name(&self, name: &str) -> String {
+        self.free_node_name(format!("{}{name}", self.scope.borrow().name_prefix))
+    }
+
+    /// Runs `build` with new nodes on a device such as `/cpu:1`. Parts left out come from the enclosing scope.
+    #[track_caller]
+    pub fn device<R>(&self, name: &str, build: impl FnOnce() -> R) -> R {
+        let _scope = match name.parse::<DeviceSpec>() {
+            Ok(spec) => self.enter(|scope| scope.device = Arc::new(spec.within(&scope.device))),
+            Err(error) => {
+                let poison = self.mistake(error).handle;
+                self.enter(|scope| scope.poison = Some(poison))
+            }
+        };
+        build()
+    }
+
+    /// Runs `build` with new nodes on whichever device `anchor` is placed on. Enclosing device scopes do not apply.
+    #[track_caller]
+    pub fn colocate_with<'g, R>(&'g self, anchor: impl Into<Operation<'g>>, build: impl FnOnce() -> R) -> R {
+        let anchor = anchor.into();
+        let anchor = Operation { graph: self, handle: self.adopt(anchor.graph, anchor.handle) };
+        let _scope = self.enter(|scope| match anchor.node() {
+            Some(node) => {
+                (scope.device, scope.colocated_with) = (Arc::clone(&node.device), vec![Arc::clone(&node.name)])
+            }
+            None => scope.poison = Some(anchor.handle),
+        });
+        build()
+    }
+
+    /// Runs `build` so that new nodes start only after all of `earlier` have ended.
+    #[track_caller]
+    pub fn control_dependencies<'g, R>(
+        &'g self,
+        earlier: impl IntoIterator<Item = impl Into<Operation<'g>>>,
+        build: impl FnOnce() -> R,
+    ) -> R {
+        let mut handles = Vec::new();
+        for operation in earlier.into_iter().map(Into::into) {
+            handles.push(self.adopt(operation.graph, operation.handle));
+        }
+        let _scope = self.enter(|scope| scope.controls.extend(handles));
+        build()
+    }
+
+    /// Runs `build` free of the enclosing control dependencies, as the making of a variable needs.
+    pub fn without_control_dependencies<R>(&self, build: impl FnOnce() -> R) -> R {
+        let _scope = self.enter(|scope| scope.controls.clear());
+        build()
+    }
+
+    /// Runs `build` with its nodes and mistakes put down to the caller's line. A `#[track_caller]` function that builds
+    /// inside closures uses this to have errors point at its user.
+    #[track_caller]
+    pub fn as_caller<R>(&self, build: impl FnOnce() -> R) -> R {
+        let origin = self.origin();
+        let _scope = self.enter(|scope| scope.origin = Some(origin));
+        build()
+    }
+
+    /// Runs `build` with new nodes put down to the line that built `node`, and on its device.
+    #[doc(hidden)]
+    pub fn on_behalf_of<R>(&self, node: Operation<'_>, build: impl FnOnce() -> R) -> R {
+        let _scope = self.enter(|scope| {
+            if let Some(node) = node.node() {
+                scope.origin = Some(node.origin.clone());
+                scope.device = Arc::new(node.device.within(&scope.device));
+            }
+        });
+        build()
+    }
+
+    #[track_caller]
+    pub(super) fn origin(&self) -> Origin {
+        self.scope.borrow().origin.clone().unwrap_or(Origin::Code(Location::caller()))
+    }
+
+    pub(super) fn free_node_name(&self, wish: String) -> String {
+        let nodes = self.store.read();
+        first_free(wish, &mut self.names.borrow_mut().node_suffixes, |name| nodes.id_of(name).is_some())
+    }
+
+    fn scope_prefix(&self, name: &str) -> String {
+        if name.is_empty() || name.ends_with('/') {
+            return name.to_owned();
+        }
+        let Names { scopes, scope_suffixes, .. } = &mut *self.names.borrow_mut();
+        let wish = format!("{}{name}", self.scope.borrow().name_prefix);
+        let name = first_free(wish, scope_suffixes, |name| scopes.contains(name));
+        scopes.insert(name.clone());
+        name + "/"
+    }
+
+    fn enter(&self, change: impl FnOnce(&mut Scope)) -> Entered<'_> {
+        let mut inner = self.scope.borrow().clone();
+        change(&mut inner);
+        Entered { graph: self, outer: self.scope.replace(inner) }
+    }
+}
+
+struct Entered<'g> {
+    graph: &'g Graph,
+    outer: Scope,
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        std::mem::swap(&mut *self.graph.scope.borrow_mut(), &mut self.outer);
+    }
+}

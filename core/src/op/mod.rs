@@ -1,0 +1,207 @@
+//! How an op is described: signature, shape function, kernel and gradient, side by side.
+
+mod attr;
+mod attr_value;
+mod gradient;
+mod kernel;
+mod kernel_context;
+mod registry;
+mod shape_context;
+pub(crate) mod signature;
+
+use std::fmt;
+
+pub use attr::Attr;
+pub use attr_value::{AttrValue, Attrs, FromAttr, OpaqueAttr};
+pub use gradient::{Grad, GradientContext, IndexedSlices};
+pub use kernel::{Done, Kernel, KernelBody, KernelSetup, catch_panic};
+pub use kernel_context::{InputSlot, KernelContext};
+pub use registry::Registry;
+pub use shape_context::{Known, ShapeContext};
+
+use crate::{PartialShape, Result, bail};
+
+/// Gives the static shape of each output. Outputs left off the end are unknown.
+pub type ShapeFn = fn(&ShapeContext<'_>) -> Result<Vec<PartialShape>>;
+/// Says what is known, before the graph runs, about the value of the output with this index.
+pub type KnownFn = fn(&ShapeContext<'_>, usize) -> Known;
+/// Makes a node's kernel. It runs once per plan.
+pub type KernelFn = fn(&KernelSetup<'_>) -> Result<Kernel>;
+/// Builds the gradient of each input. Inputs left off the end have none.
+pub type GradientFn = for<'g> fn(&GradientContext<'g>) -> Result<Vec<Grad<'g>>>;
+
+/// One type of op. Declare it as a `static`, and add nodes of it with [`Graph::node`](crate::Graph::node).
+///
+/// Inputs and outputs are written as in TensorFlow: `"x: float32"`, `"x: T"` for a dtype attribute or a list of them,
+/// `"values: N * T"` for `N` tensors, and `"ref: Ref(T)"` for a reference variable.
+///
+/// ```
+/// use tensorweir_core::op::{Attr, Kernel, Op};
+/// use tensorweir_core::Tensor;
+///
+/// static COUNT_ABOVE: Op = Op::new("CountAbove")
+///     .inputs(&["x: float32"])
+///     .outputs(&["count: int64"])
+///     .attrs(&[Attr::float_or("limit", 0.0)])
+///     .shape(|_| Ok(vec![[].into()]))
+///     .kernel(|setup| {
+///         let limit: f32 = setup.attr("limit")?;
+///         Ok(Kernel::single(move |cx| {
+///             Ok(Tensor::from(cx.input(0).as_slice::<f32>()?.iter().filter(|&&x| x > limit).count()))
+///         }))
+///     })
+///     .no_gradient();
+/// assert_eq!(COUNT_ABOVE.name(), "CountAbove");
+/// ```
+#[derive(Clone, Copy)]
+pub struct Op {
+    name: &'static str,
+    pub(crate) inputs: &'static [&'static str],
+    pub(crate) outputs: &'static [&'static str],
+    pub(crate) attrs: &'static [Attr],
+    pub(crate) shape: ShapeFn,
+    pub(crate) known: Option<KnownFn>,
+    kernel: KernelFn,
+    gradient: Differentiation,
+    stateful: bool,
+    waits: bool,
+    only_reads: bool,
+}
+
+/// What [`Op::differentiation`] answers.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Differentiation {
+    /// Differentiating through the op is an error.
+    Missing,
+    /// No gradient flows through the op, by its nature.
+    Blocked,
+    /// This function builds the gradient.
+    By(GradientFn),
+}
+
+impl Op {
+    /// An op with no inputs, outputs, attributes, kernel or gradient yet.
+    pub const fn new(name: &'static str) -> Op {
+        Op {
+            name,
+            inputs: &[],
+            outputs: &[],
+            attrs: &[],
+            shape: |_| Ok(Vec::new()),
+            known: None,
+            kernel: |_| bail!(Unimplemented, "the op has no kernel"),
+            gradient: Differentiation::Missing,
+            stateful: false,
+            waits: false,
+            only_reads: false,
+        }
+    }
+
+    /// The same op under another name, as a start for a sibling.
+    pub const fn renamed(self, name: &'static str) -> Op {
+        Op { name, ..self }
+    }
+
+    /// Sets the inputs.
+    pub const fn inputs(self, inputs: &'static [&'static str]) -> Op {
+        Op { inputs, ..self }
+    }
+
+    /// Sets the outputs.
+    pub const fn outputs(self, outputs: &'static [&'static str]) -> Op {
+        Op { outputs, ..self }
+    }
+
+    /// Sets the attributes. A node with any other is refused, unless its name starts with an underscore.
+    pub const fn attrs(self, attrs: &'static [Attr]) -> Op {
+        Op { attrs, ..self }
+    }
+
+    /// Sets the shape function.
+    pub const fn shape(self, shape: ShapeFn) -> Op {
+        Op { shape, ..self }
+    }
+
+    /// Lets shape functions further on see into the outputs. Small integer results of constants need no such help.
+    pub const fn known(self, known: KnownFn) -> Op {
+        Op { known: Some(known), ..self }
+    }
+
+    /// Sets the kernel factory.
+    pub const fn kernel(self, kernel: KernelFn) -> Op {
+        Op { kernel, ..self }
+    }
+
+    /// Sets the gradient.
+    pub const fn gradient(self, gradient: GradientFn) -> Op {
+        Op { gradient: Differentiation::By(gradient), ..self }
+    }
+
+    /// Declares that no gradient flows through the op, as for a comparison or a shape.
+    pub const fn no_gradient(self) -> Op {
+        Op { gradient: Differentiation::Blocked, ..self }
+    }
+
+    /// Declares that the op has effects or depends on more than its inputs, so it is never computed ahead of time.
+    /// An op that takes a resource or a reference is taken to change it, unless it [`only_reads`](Op::only_reads).
+    pub const fn stateful(self) -> Op {
+        Op { stateful: true, ..self }
+    }
+
+    /// Declares a stateful op that leaves the resources and references it takes unchanged.
+    pub const fn only_reads(self) -> Op {
+        Op { stateful: true, only_reads: true, ..self }
+    }
+
+    /// Declares a stateful op whose kernel is [`Kernel::waiting`].
+    pub const fn waits(self) -> Op {
+        Op { stateful: true, waits: true, ..self }
+    }
+
+    /// The op type, such as `MatMul`.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The inputs and the outputs, as declared.
+    pub const fn signature(&self) -> (&'static [&'static str], &'static [&'static str]) {
+        (self.inputs, self.outputs)
+    }
+
+    /// The attributes, as declared.
+    pub const fn declared_attrs(&self) -> &'static [Attr] {
+        self.attrs
+    }
+
+    /// Whether and how gradients flow through the op.
+    pub const fn differentiation(&self) -> Differentiation {
+        self.gradient
+    }
+
+    /// See [`stateful`](Op::stateful).
+    pub const fn is_stateful(&self) -> bool {
+        self.stateful
+    }
+
+    /// See [`only_reads`](Op::only_reads).
+    pub const fn is_read_only(&self) -> bool {
+        self.only_reads || !self.stateful
+    }
+
+    /// See [`waits`](Op::waits).
+    pub const fn may_wait(&self) -> bool {
+        self.waits
+    }
+
+    #[doc(hidden)]
+    pub fn make_kernel(&self, setup: &KernelSetup<'_>) -> Result<Kernel> {
+        catch_panic(|| (self.kernel)(setup))
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({}) -> ({})", self.name, self.inputs.join(", "), self.outputs.join(", "))
+    }
+}
