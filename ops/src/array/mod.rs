@@ -1,0 +1,3 @@
+//! Ops that shape, slice, join and pick from tensors.
+
+pub(crate) static FAMILY: crate::Family = &[];

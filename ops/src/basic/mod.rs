@@ -1,0 +1,12 @@
+//! Ops that compute nothing: sources, identities and control.
+
+mod control;
+mod identity;
+mod source;
+
+pub use control::{assert, group};
+pub(crate) use identity::{IDENTITY, pass_gradient};
+pub use identity::{identity, identity_n, stop_gradient};
+pub use source::placeholder_with_default;
+
+pub(crate) static FAMILY: crate::Family = &[control::OPS, identity::OPS, source::OPS];

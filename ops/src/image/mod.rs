@@ -1,0 +1,3 @@
+//! Decoding, encoding and resizing images.
+
+pub(crate) static FAMILY: crate::Family = &[];

@@ -1,0 +1,54 @@
+//! The ops, in families. Each file holds a few related ops whole: signature, shape function, kernel, gradient and the
+//! builder functions. Names, attributes and results are TensorFlow's.
+
+pub mod array;
+pub mod basic;
+mod gradients;
+pub mod image;
+pub mod lookup;
+pub mod math;
+pub mod nn;
+pub mod random;
+pub mod sparse;
+pub mod state;
+pub mod strings;
+mod support;
+
+use std::sync::{Arc, LazyLock};
+
+pub use gradients::{Differentiable, gradients, weighted_gradients};
+use tensorweir_core::Graph;
+use tensorweir_core::op::{Op, Registry};
+
+/// The ops of one family, file by file.
+type Family = &'static [&'static [&'static Op]];
+
+static FAMILIES: &[Family] = &[
+    array::FAMILY,
+    basic::FAMILY,
+    image::FAMILY,
+    lookup::FAMILY,
+    math::FAMILY,
+    nn::FAMILY,
+    random::FAMILY,
+    sparse::FAMILY,
+    state::FAMILY,
+    strings::FAMILY,
+];
+
+/// Every standard op.
+pub fn registry() -> &'static Arc<Registry> {
+    static STANDARD: LazyLock<Arc<Registry>> = LazyLock::new(|| {
+        let mut registry = Registry::new();
+        for op in FAMILIES.iter().copied().flatten().copied().flatten() {
+            registry.register(op).expect("the standard ops are well declared");
+        }
+        Arc::new(registry)
+    });
+    &STANDARD
+}
+
+/// An empty graph that knows the standard ops.
+pub fn graph() -> Graph {
+    Graph::new(Arc::clone(registry()))
+}

@@ -1,0 +1,3 @@
+//! Hash tables.
+
+pub(crate) static FAMILY: crate::Family = &[];

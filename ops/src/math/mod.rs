@@ -1,0 +1,3 @@
+//! Arithmetic, comparisons, reductions and linear algebra.
+
+pub(crate) static FAMILY: crate::Family = &[];

@@ -1,0 +1,3 @@
+//! The ops of neural networks.
+
+pub(crate) static FAMILY: crate::Family = &[];

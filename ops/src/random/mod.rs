@@ -1,0 +1,3 @@
+//! Random numbers, on TensorFlow's Philox streams.
+
+pub(crate) static FAMILY: crate::Family = &[];

@@ -1,0 +1,3 @@
+//! Sparse tensors.
+
+pub(crate) static FAMILY: crate::Family = &[];

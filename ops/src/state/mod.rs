@@ -1,0 +1,16 @@
+//! Variables, and the ops that read and change them.
+//!
+//! A reference variable is kept like a resource variable, and its edges carry the same kind of handle. So one kernel
+//! serves both forms of an op: the reference form only passes the handle on as its output.
+
+mod assign;
+mod cell;
+mod handle;
+mod variable;
+
+pub(crate) use cell::{VariableCell, pass_on_reference};
+#[doc(hidden)]
+pub use handle::READ_VARIABLE;
+pub use variable::{TRAINABLE_VARIABLES, Variable, Variables};
+
+pub(crate) static FAMILY: crate::Family = &[assign::OPS, handle::OPS];

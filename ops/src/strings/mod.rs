@@ -1,0 +1,3 @@
+//! Ops on byte strings.
+
+pub(crate) static FAMILY: crate::Family = &[];

@@ -1,0 +1,25 @@
+//! What several families of ops share.
+
+mod arithmetic;
+mod axes;
+pub(crate) mod shapes;
+mod workers;
+
+pub(crate) use arithmetic::Arithmetic;
+#[allow(unused_imports)]
+pub(crate) use axes::{axis_index, int_of};
+pub(crate) use workers::workers;
+
+/// The names that nearly every file of ops uses.
+#[allow(unused_imports)]
+pub(crate) mod prelude {
+    pub(crate) use tensorweir_core::op::{
+        Attr, Attrs, Grad, GradientContext, IndexedSlices, Kernel, KernelContext, KernelSetup, Known, Op, ShapeContext,
+    };
+    pub(crate) use tensorweir_core::{
+        Bytes, DType, DTypes, Dim, Element, Graph, Operand, Operation, Output, PartialShape, Result, Shape, Tensor,
+        bail, dispatch, dispatch_cells, ensure, error,
+    };
+
+    pub(crate) use super::{Arithmetic, axis_index, int_of, shapes, workers};
+}
