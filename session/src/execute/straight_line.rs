@@ -1,0 +1,105 @@
+//! The executor for plans that gain nothing from running nodes side by side: a loop over the tasks, with no atomics.
+
+use std::ops::Range;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tensorweir_core::op::{InputSlot, KernelContext, catch_panic};
+use tensorweir_core::runtime::StepContext;
+use tensorweir_core::{Result, Tensor};
+
+use super::{Body, Feeds, Limits, Program, Task};
+
+type Frame = Box<[Option<Tensor>]>;
+
+/// Values live in the slots of a frame. Feeds and constants have the slots of their own numbers; the others are reused
+/// as values die, which keeps the frame in the cache.
+pub(super) struct StraightLine {
+    instructions: Vec<Instruction>,
+    slot_count: usize,
+    fetch_slots: Vec<u32>,
+    /// Frames of earlier runs, which hold the constants and nothing else.
+    idle_frames: Mutex<Vec<Frame>>,
+}
+
+struct Instruction {
+    inputs: SmallVec<[InputSlot; 2]>,
+    outputs: SmallVec<[u32; 4]>,
+    /// The slots whose values die with this task.
+    freed: SmallVec<[u32; 4]>,
+}
+
+impl StraightLine {
+    pub fn new(tasks: &[Task], fetches: &[u32], constants: Range<usize>, value_count: usize) -> StraightLine {
+        let mut uses_left = vec![0_u32; value_count];
+        let uses = tasks.iter().flat_map(|task| &task.inputs).chain(fetches).map(|&value| value as usize);
+        uses.chain(constants.clone()).for_each(|value| uses_left[value] += 1);
+        let mut slot_of: Vec<u32> = (0..value_count as u32).collect();
+        let (mut slot_count, mut vacant) = (constants.end as u32, Vec::new());
+        let mut instruction = |task: &Task| {
+            // A value that a task takes twice must stay in place, so only a sole remaining use may move it.
+            let input = |&value: &u32| InputSlot {
+                index: slot_of[value as usize],
+                is_last_use: uses_left[value as usize] == 1,
+            };
+            let inputs = task.inputs.iter().map(input).collect();
+            let mut freed = SmallVec::new();
+            for value in task.inputs.iter().map(|&value| value as usize) {
+                uses_left[value] -= 1;
+                freed.extend((uses_left[value] == 0).then_some(slot_of[value]));
+            }
+            for value in task.outputs().map(|value| value as usize) {
+                slot_of[value] = vacant.pop().unwrap_or_else(|| {
+                    slot_count += 1;
+                    slot_count - 1
+                });
+                freed.extend((uses_left[value] == 0).then_some(slot_of[value]));
+            }
+            vacant.extend(freed.iter().copied());
+            Instruction { inputs, outputs: task.outputs().map(|value| slot_of[value as usize]).collect(), freed }
+        };
+        StraightLine {
+            instructions: tasks.iter().map(&mut instruction).collect(),
+            slot_count: slot_count as usize,
+            fetch_slots: fetches.iter().map(|&value| slot_of[value as usize]).collect(),
+            idle_frames: Mutex::default(),
+        }
+    }
+
+    pub fn run(&self, program: &Program, feeds: Feeds<'_, '_>, limits: &Limits) -> Result<Vec<Tensor>> {
+        let constants = program.feeds.len()..program.feeds.len() + program.constants.len();
+        let idle = self.idle_frames.lock().pop();
+        let mut frame = idle.unwrap_or_else(|| {
+            let mut frame = vec![None; self.slot_count];
+            frame[constants.clone()].iter_mut().zip(&program.constants).for_each(|(slot, c)| *slot = Some(c.clone()));
+            frame.into()
+        });
+        frame[..constants.start]
+            .iter_mut()
+            .enumerate()
+            .for_each(|(position, slot)| *slot = Some(feeds(position).clone()));
+        let step = StepContext { pool: &program.environment.pool, rendezvous: None };
+        for (task, Instruction { inputs, outputs, freed }) in program.tasks.iter().zip(&self.instructions) {
+            if limits.are_reached() {
+                return Err(limits.error(&format!("before node {:?}", program.node_of(task).name())));
+            }
+            let Body::Immediate(kernel) = &task.body else { unreachable!("plans that wait have no straight line") };
+            let outcome = catch_panic(|| {
+                kernel(&mut KernelContext::new(&mut frame, inputs, outputs, step))?;
+                outputs
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(index, &slot)| task.check_output(index, &frame[slot as usize]))
+            });
+            if let Err(error) = outcome {
+                return Err(program.blame(error, task, inputs.iter().map(|input| &frame[input.index as usize])));
+            }
+            freed.iter().for_each(|&slot| frame[slot as usize] = None);
+        }
+        let results = self.fetch_slots.iter().filter_map(|&slot| frame[slot as usize].clone()).collect();
+        let leftovers = self.fetch_slots.iter().map(|&slot| slot as usize).filter(|slot| !constants.contains(slot));
+        leftovers.chain(0..constants.start).for_each(|slot| frame[slot] = None);
+        self.idle_frames.lock().push(frame);
+        Ok(results)
+    }
+}

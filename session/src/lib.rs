@@ -1,0 +1,19 @@
+//! Sessions: from a graph, feeds and fetches to results.
+//!
+//! The first run of each combination of feeds, fetches and targets makes a plan, in the stages of the module `plan`.
+//! The module `execute` runs plans.
+
+mod callable;
+mod execute;
+mod fetches;
+mod options;
+mod plan;
+mod rendezvous;
+mod request;
+mod session;
+
+pub use callable::Callable;
+pub use fetches::{Fetched, Fetches, NamedTarget, TensorId, target};
+pub use options::{RunOptions, Scheduling, SessionOptions};
+pub use plan::Placement;
+pub use session::Session;

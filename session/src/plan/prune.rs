@@ -1,0 +1,69 @@
+//! Finding the nodes that a request needs.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use tensorweir_core::graph::{Node, NodeId, Nodes, Port};
+use tensorweir_core::wording::listing;
+use tensorweir_core::{Code, Result, ensure, error};
+
+use crate::request::Request;
+
+pub(super) struct Pruned {
+    /// In the graph's order.
+    pub needed: Vec<NodeId>,
+    /// The position of each fed tensor among the feeds.
+    pub fed: HashMap<Port, usize>,
+}
+
+fn is_placeholder(node: &Node) -> bool {
+    matches!(node.op.name(), "Placeholder" | "PlaceholderV2")
+}
+
+/// A feed cuts off the producer of its tensor, but not a control edge from it: that node still runs, unless it is a
+/// placeholder.
+pub(super) fn prune(nodes: &Nodes, request: &Request) -> Result<Pruned> {
+    let mut fed = HashMap::default();
+    for (position, &port) in request.feeds.iter().enumerate() {
+        ensure!(fed.insert(port, position).is_none(), InvalidArgument, "{:?} is fed twice", nodes.tensor_name(port));
+    }
+    let producer = |port: Port| (!fed.contains_key(&port)).then_some(port.node);
+    let must_run = |&node: &NodeId| {
+        let is_fed_placeholder = is_placeholder(&nodes[node]) && fed.contains_key(&Port { node, index: 0 });
+        (!is_fed_placeholder).then_some(node)
+    };
+    let mut unvisited: Vec<NodeId> = request.fetches.iter().filter_map(|fetch| producer(fetch.port)).collect();
+    unvisited.extend(request.targets.iter().filter_map(must_run));
+    let mut is_needed = vec![false; nodes.all().len()];
+    let mut needed = Vec::new();
+    while let Some(id) = unvisited.pop() {
+        if !std::mem::replace(&mut is_needed[id], true) {
+            needed.push(id);
+            unvisited.extend(nodes[id].inputs.iter().copied().filter_map(producer));
+            unvisited.extend(nodes[id].controls.iter().filter_map(must_run));
+        }
+    }
+    needed.sort_unstable();
+    check_defects(nodes, &needed)?;
+    check_feeds(nodes, &needed)?;
+    Ok(Pruned { needed, fed })
+}
+
+fn check_defects(nodes: &Nodes, needed: &[NodeId]) -> Result<()> {
+    let mut defective = needed.iter().filter_map(|&id| Some((&nodes[id], nodes[id].defect.as_deref()?)));
+    let Some((node, first)) = defective.next() else { return Ok(()) };
+    let unregistered = defective.filter(|(_, defect)| defect.error.code() == Code::NotFound);
+    let others: BTreeSet<_> =
+        unregistered.map(|(_, defect)| &defect.op_name).filter(|op| **op != first.op_name).collect();
+    let error = nodes.blame(first.error.clone(), node);
+    Err(if others.is_empty() { error } else { error.note(format!("also not supported: {}", listing(others, 50))) })
+}
+
+fn check_feeds(nodes: &Nodes, needed: &[NodeId]) -> Result<()> {
+    let unfed: Vec<_> = needed.iter().map(|&id| &nodes[id]).filter(|node| is_placeholder(node)).collect();
+    let Some(first) = unfed.first() else { return Ok(()) };
+    let described =
+        unfed.iter().map(|node| format!("{:?} ({}{})", node.name, node.outputs[0].dtype, node.outputs[0].shape));
+    let noun = if unfed.len() == 1 { "placeholder" } else { "placeholders" };
+    Err(error!(InvalidArgument, "this run needs a feed for {noun} {}", listing(described, 100)).at_node(&first.name))
+}

@@ -1,0 +1,132 @@
+//! The session: devices with their state, and a cache of plans.
+
+use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use tensorweir_core::graph::GraphStore;
+use tensorweir_core::runtime::{Device, ThreadPool};
+use tensorweir_core::{DeviceSpec, Feed, Graph, Result, ensure};
+
+use crate::execute::{Environment, Program};
+use crate::plan::{self, Placer};
+use crate::request::{Collector, Request};
+use crate::{Callable, Fetched, Fetches, RunOptions, SessionOptions, TensorId};
+
+const MOST_DEVICES_OR_THREADS: usize = 1024;
+/// A program that keeps asking for new fetches must not fill the memory with plans.
+const MOST_CACHED_PLANS: usize = 1024;
+
+/// Runs parts of a graph, and holds the values of its variables.
+///
+/// Clones share all state, and any number of threads may run at once. Two sessions on one graph share nothing.
+/// The session does not borrow the graph: it sees nodes that are added later, and lives on when the graph is dropped.
+#[derive(Clone)]
+pub struct Session(Arc<Shared>);
+
+struct Shared {
+    environment: Arc<Environment>,
+    log_placement: bool,
+    placer: Mutex<Placer>,
+    plans: RwLock<HashMap<Request, Arc<Program>>>,
+}
+
+impl Session {
+    /// A session with one CPU device. It fails on a building mistake that has not been reported yet.
+    pub fn new(graph: &Graph) -> Result<Session> {
+        Session::with_options(graph, &SessionOptions::new())
+    }
+
+    /// Like [`new`](Session::new), with other devices, threads or placement.
+    pub fn with_options(graph: &Graph, options: &SessionOptions) -> Result<Session> {
+        graph.check()?;
+        for (what, count) in [("CPU devices", options.cpu_devices), ("threads", options.threads.unwrap_or(1))] {
+            let fits = (1..=MOST_DEVICES_OR_THREADS).contains(&count);
+            ensure!(fits, InvalidArgument, "a session has 1 to {MOST_DEVICES_OR_THREADS} {what}, not {count}");
+        }
+        let name = |index| format!("/job:localhost/replica:0/task:0/device:CPU:{index}").parse();
+        let names: Vec<DeviceSpec> = (0..options.cpu_devices).map(name).collect::<Result<_>>()?;
+        let environment = Environment {
+            store: Arc::clone(graph.store()),
+            devices: names.iter().cloned().map(Device::new).collect(),
+            pool: options.threads.map_or_else(|| Arc::clone(ThreadPool::global()), |n| Arc::new(ThreadPool::new(n))),
+            scheduling: options.scheduling,
+        };
+        Ok(Session(Arc::new(Shared {
+            environment: Arc::new(environment),
+            log_placement: options.log_placement,
+            placer: Mutex::new(Placer::new(names, options.soft_placement)),
+            plans: RwLock::default(),
+        })))
+    }
+
+    /// Computes `fetches`, running only the nodes that they need and that `feeds` do not cut off.
+    ///
+    /// After an error the session stays usable. Updates that ran before the error stay in effect.
+    pub fn run<F: Fetches>(&self, feeds: &[Feed], fetches: F) -> Result<F::Values> {
+        self.run_with(&RunOptions::new(), feeds, fetches)
+    }
+
+    /// Like [`run`](Session::run), with a timeout or cancellation.
+    pub fn run_with<F: Fetches>(&self, options: &RunOptions, feeds: &[Feed], fetches: F) -> Result<F::Values> {
+        let mut collector = self.collector();
+        feeds.iter().try_for_each(|feed| collector.feed(feed))?;
+        let layout = fetches.collect(&mut collector)?;
+        let tensors = self.program(&collector.request)?.run(&|index| feeds[index].value(), options)?;
+        Ok(F::Values::assemble(&layout, &mut tensors.into_iter()))
+    }
+
+    /// Plans a run now, so that calling it later looks nothing up. Write `&[""; 0]` for no feeds.
+    pub fn prepare<F: Fetches>(&self, feeds: &[impl TensorId], fetches: F) -> Result<Callable<F::Values>> {
+        let mut collector = self.collector();
+        collector.request.feeds = feeds.iter().map(|feed| feed.resolve(self.store())).collect::<Result<_>>()?;
+        let layout = fetches.collect(&mut collector)?;
+        Ok(Callable { program: self.program(&collector.request)?, layout })
+    }
+
+    /// The full names of the devices.
+    pub fn devices(&self) -> Vec<DeviceSpec> {
+        self.0.environment.devices.iter().map(|device| device.name().clone()).collect()
+    }
+
+    #[doc(hidden)]
+    pub fn store(&self) -> &GraphStore {
+        &self.0.environment.store
+    }
+
+    fn collector(&self) -> Collector<'_> {
+        Collector { store: self.store(), request: Request::default() }
+    }
+
+    fn program(&self, request: &Request) -> Result<Arc<Program>> {
+        let cached = || self.0.plans.read().get(request).cloned();
+        if let Some(program) = cached() {
+            return Ok(program);
+        }
+        let mut placer = self.0.placer.lock();
+        // Another thread may have made this very plan while we waited.
+        if let Some(program) = cached() {
+            return Ok(program);
+        }
+        let step = plan::plan(&self.store().read(), request, &mut placer)?;
+        let program = Arc::new(Program::compile(step, Arc::clone(&self.0.environment))?);
+        if self.0.log_placement {
+            let mut log = std::io::stderr().lock();
+            program.placement().iter().for_each(|placement| _ = writeln!(log, "{placement}"));
+        }
+        let mut plans = self.0.plans.write();
+        if plans.len() >= MOST_CACHED_PLANS {
+            plans.clear();
+        }
+        plans.insert(request.clone(), Arc::clone(&program));
+        Ok(program)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Session on {} devices", self.0.environment.devices.len())
+    }
+}

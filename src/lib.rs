@@ -1,0 +1,50 @@
+//! TensorFlow 1's execution model in Rust, without TensorFlow.
+
+pub use tensorweir_core::op::{Grad, IndexedSlices};
+pub use tensorweir_core::runtime::{CancelToken, ResourceHandle};
+pub use tensorweir_core::tensor::Literal;
+pub use tensorweir_core::{
+    Bytes, Code, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef, ImportOptions,
+    Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, bf16, f16,
+};
+pub use tensorweir_ops::state::{TRAINABLE_VARIABLES, Variable, Variables};
+pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
+pub use tensorweir_ops::{image, lookup, nn, random, sparse, strings};
+pub use tensorweir_session::{
+    Callable, Fetched, Fetches, NamedTarget, Placement, RunOptions, Scheduling, Session, SessionOptions, TensorId,
+    target,
+};
+
+/// Builders for arithmetic, reductions, linear algebra, and shaping and slicing.
+pub mod ops {
+    #[allow(unused_imports)]
+    pub use tensorweir_ops::array::*;
+    pub use tensorweir_ops::basic::*;
+    #[allow(unused_imports)]
+    pub use tensorweir_ops::math::*;
+}
+
+/// What it takes to define an op of your own. Start at [`Op`](custom::Op).
+pub mod custom {
+    pub use tensorweir_core::graph::{Input, NodeBuilder};
+    pub use tensorweir_core::op::{
+        Attr, AttrValue, Attrs, Differentiation, Done, FromAttr, GradientContext, GradientFn, Kernel, KernelContext,
+        KernelFn, KernelSetup, Known, KnownFn, Op, OpaqueAttr, Registry, ShapeContext, ShapeFn,
+    };
+    pub use tensorweir_core::runtime::ThreadPool;
+    pub use tensorweir_core::{bail, dispatch, ensure, error};
+    pub use tensorweir_ops::registry;
+}
+
+/// Files of tensors.
+pub mod io {
+    pub use tensorweir_core::formats::{idx, npy};
+}
+
+/// The names that most programs use: `use tensorweir::prelude::*`.
+pub mod prelude {
+    pub use crate::{
+        DType, Feed, Grad, Graph, GraphDef, Operation, Output, Session, SessionOptions, Tensor, Variable, Variables,
+        gradients, nn, ops, random,
+    };
+}

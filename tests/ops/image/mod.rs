@@ -1,0 +1,3 @@
+use crate::gradient_check::GradientCheck;
+
+pub fn gradient_cases(_: &mut GradientCheck) {}

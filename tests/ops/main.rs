@@ -1,0 +1,14 @@
+//! The ops, family by family.
+
+mod array;
+mod basic;
+mod coverage;
+mod gradient_check;
+mod harness;
+mod image;
+mod lookup;
+mod math;
+mod nn;
+mod random;
+mod sparse;
+mod strings;

@@ -1,0 +1,55 @@
+//! The folder that `weir run --out` fills.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use tensorweir::custom::error;
+use tensorweir::{Error, Result, Tensor};
+
+#[derive(Serialize)]
+struct Entry {
+    code: &'static str,
+    message: String,
+    outputs: Vec<String>,
+    seconds: f64,
+}
+
+/// `report.json`, with an entry for each step, and a `TensorProto` file for each fetch.
+pub struct Report {
+    folder: PathBuf,
+    entries: Vec<Entry>,
+}
+
+impl Report {
+    /// An earlier report is removed, so that it cannot be taken for this run's.
+    pub fn create(folder: &Path) -> Result<Report> {
+        fs::create_dir_all(folder).map_err(|cause| Error::io(folder, &cause))?;
+        let _ = fs::remove_file(folder.join("report.json"));
+        Ok(Report { folder: folder.to_owned(), entries: Vec::new() })
+    }
+
+    pub fn add(&mut self, outcome: &Result<Vec<Tensor>>, seconds: f64) -> Result<()> {
+        let mut entry = Entry { code: "OK", message: String::new(), outputs: Vec::new(), seconds };
+        if let Err(error) = outcome {
+            (entry.code, entry.message) = (error.code().name(), error.to_string());
+        }
+        for (index, tensor) in outcome.iter().flatten().enumerate() {
+            let name = format!("{}.{index}.pb", self.entries.len());
+            self.write(&name, &tensor.to_proto_bytes()?)?;
+            entry.outputs.push(name);
+        }
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let json = serde_json::to_vec_pretty(&self.entries).map_err(|cause| error!(Internal, "{cause}"))?;
+        self.write("report.json", &json)
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.folder.join(name);
+        fs::write(&path, bytes).map_err(|cause| Error::io(path, &cause))
+    }
+}
