@@ -1,0 +1,83 @@
+//! Moving equal runs of elements by lists of positions.
+
+use smallvec::SmallVec;
+use tensorweir_cpu::{Workers, for_each_chunk};
+
+use crate::support::prelude::*;
+
+/// Positions that have been checked against their limit.
+pub(crate) type Rows = SmallVec<[usize; 16]>;
+
+/// The elements of `indices`, which must all be below `limit`.
+pub(crate) fn checked_rows(indices: &Tensor, limit: usize) -> Result<Rows> {
+    dispatch!([i32, i64, i16], indices.dtype(), I => {
+        let indices = indices.as_slice::<I>()?;
+        if let Some(at) = indices.iter().position(|&index| index as usize >= limit) {
+            bail!(InvalidArgument, "indices[{at}] = {} is not in [0, {limit})", indices[at]);
+        }
+        Ok(indices.iter().map(|&index| index as usize).collect())
+    })
+}
+
+pub(crate) fn product(sizes: &[usize]) -> usize {
+    sizes.iter().product()
+}
+
+/// Picks `rows` along an axis of `source`, as a tensor of `shape`.
+pub(super) fn take_along(workers: &dyn Workers, source: &Tensor, axis: usize, rows: &[usize]) -> Result<Tensor> {
+    let mut shape = source.shape().clone();
+    let size = std::mem::replace(&mut shape[axis], rows.len());
+    Picks { rows, batches: 1, size, width: product(&shape[axis + 1..]) }.take(workers, source, shape)
+}
+
+/// Rows to pick from each block of a tensor that is laid out as `[batches, blocks, size, width]`.
+pub(super) struct Picks<'a> {
+    /// An equal number for each batch.
+    pub rows: &'a [usize],
+    pub batches: usize,
+    pub size: usize,
+    pub width: usize,
+}
+
+impl Picks<'_> {
+    pub fn take(&self, workers: &dyn Workers, source: &Tensor, shape: Shape) -> Result<Tensor> {
+        let mut result = Tensor::for_overwrite(source.dtype(), shape)?;
+        if !result.is_empty() {
+            dispatch_cells!(source.dtype(), T => self.copy::<T>(workers, source.cells()?, result.cells_mut()?));
+        }
+        Ok(result)
+    }
+
+    fn copy<T: Element>(&self, workers: &dyn Workers, source: &[T], target: &mut [T]) {
+        let Picks { rows, batches, size, width } = *self;
+        let (count, per_block) = (target.len() / width, rows.len() / batches);
+        let blocks_per_batch = count / rows.len();
+        for_each_chunk(workers, count, width + 8, target, |range, mut target| {
+            let (mut block, mut first) = (range.start / per_block, range.start % per_block);
+            while !target.is_empty() {
+                let rows = &rows[block / blocks_per_batch * per_block..][first..per_block];
+                let (head, rest) = target.split_at_mut(target.len().min(rows.len() * width));
+                let source = &source[block * size * width..][..size * width];
+                if width == 1 {
+                    head.iter_mut().zip(rows).for_each(|(cell, &row)| cell.clone_from(&source[row]));
+                } else {
+                    for (run, &row) in head.chunks_exact_mut(width).zip(rows) {
+                        run.clone_from_slice(&source[row * width..][..width]);
+                    }
+                }
+                (block, first, target) = (block + 1, 0, rest);
+            }
+        });
+    }
+}
+
+/// Overwrites `rows` of `target`, each of `width` elements, with those of `source` in order.
+pub(super) fn put_rows(target: &mut Tensor, rows: &[usize], width: usize, source: &Tensor) -> Result<()> {
+    dispatch_cells!(source.dtype(), T => {
+        let target = target.cells_mut::<T>()?;
+        for (run, &row) in source.cells::<T>()?.chunks_exact(width.max(1)).zip(rows) {
+            target[row * width..][..width].clone_from_slice(run);
+        }
+    });
+    Ok(())
+}

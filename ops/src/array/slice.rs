@@ -1,0 +1,58 @@
+//! A box-shaped part of a tensor.
+
+use super::ints::{ANY_T, known_per_axis, known_picks, per_axis};
+use super::view::View;
+use super::{pad, shape_as, stack};
+use crate::support::prelude::*;
+
+pub(super) static OPS: &[&Op] = &[&SLICE];
+
+static SLICE: Op = Op::new("Slice")
+    .inputs(&["input: T", "begin: Index", "size: Index"])
+    .outputs(&["output: T"])
+    .attrs(&[ANY_T, Attr::dtype("Index", DTypes::INDEX)])
+    .shape(|cx| {
+        let (begin, Some(axes)) = (known_per_axis(cx, 1)?, known_per_axis(cx, 2)?) else { return Ok(Vec::new()) };
+        let begin = |axis: usize| begin.as_ref()?.get(axis)?.1;
+        let size = |(axis, (dim, size)): (usize, (Dim, Option<i64>))| match (dim.get(), begin(axis), size) {
+            (Some(dim), Some(begin), Some(size)) => extent(dim, begin, size).map(Dim::from),
+            _ => Ok(size.map_or(Dim::UNKNOWN, Dim::from_signed)),
+        };
+        Ok(vec![axes.into_iter().enumerate().map(size).collect::<Result<_>>()?])
+    })
+    .known(|cx, _| {
+        known_picks(cx, |values| {
+            let begin = cx.int(1)?;
+            let count = extent(values.len(), begin, cx.int(2)?).ok()?;
+            Some(values[begin as usize..][..count].to_vec())
+        })
+    })
+    .kernel(|_| {
+        Ok(Kernel::single(|cx| {
+            let x = cx.input(0);
+            let (begin, size) = (per_axis(cx.input(1), x.rank(), "begin")?, per_axis(cx.input(2), x.rank(), "size")?);
+            let mut view = View::dense(x.shape());
+            for (axis, &dim) in x.shape().iter().enumerate() {
+                view.narrow(axis, begin[axis] as usize, extent(dim, begin[axis], size[axis])?, 1);
+            }
+            view.read(&workers(cx), x, view.shape())
+        }))
+    })
+    .gradient(|cx| {
+        let before = cx.input(1);
+        let after = shape_as(cx.input(0), before.dtype()) - shape_as(cx.output(0), before.dtype()) - before;
+        Ok(vec![pad(cx.upstream(0), stack(&[before, after], 1)).into()])
+    });
+
+fn extent(dim: usize, begin: i64, size: i64) -> Result<usize> {
+    let rest = usize::try_from(begin).ok().and_then(|begin| dim.checked_sub(begin));
+    let count = if size == -1 { rest } else { usize::try_from(size).ok().filter(|&size| Some(size) <= rest) };
+    count.ok_or_else(|| error!(InvalidArgument, "cannot take {size} from position {begin} of a dimension of {dim}"))
+}
+
+/// The part of `x` that starts at `begin` and has shape `size`, where -1 means the rest of that dimension.
+/// [`strided_slice`](super::strided_slice) takes ranges instead.
+#[track_caller]
+pub fn slice<'g>(x: Output<'g>, begin: impl Operand<'g>, size: impl Operand<'g>) -> Output<'g> {
+    x.apply(&SLICE).input(begin).input(size).output()
+}
