@@ -7,7 +7,7 @@ pub use tensorweir_core::{
     Bytes, Code, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef, ImportOptions,
     Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, bf16, f16,
 };
-pub use tensorweir_ops::state::{TRAINABLE_VARIABLES, Variable, Variables};
+pub use tensorweir_ops::state::{Initializer, TRAINABLE_VARIABLES, Variable, Variables};
 pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
 pub use tensorweir_ops::{image, lookup, nn, random, sparse, strings};
 pub use tensorweir_session::{

@@ -40,7 +40,7 @@ impl SpatialDim {
     }
 
     /// How much of the input one window spans.
-    pub(crate) fn reach(&self) -> usize {
+    pub fn reach(&self) -> usize {
         self.window.saturating_sub(1) * self.dilation + self.window.min(1)
     }
 

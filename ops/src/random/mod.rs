@@ -1,3 +1,14 @@
-//! Random numbers, on TensorFlow's Philox streams.
+//! Random tensors. Each run draws new values, unless the op is stateless.
+//!
+//! After [`Graph::set_seed`](tensorweir_core::Graph::set_seed), or with a seed of its own, an op draws the same sequence
+//! in every session, whatever the number of threads.
 
-pub(crate) static FAMILY: crate::Family = &[];
+mod builders;
+mod choose;
+mod draw;
+mod source;
+
+pub use builders::*;
+pub use source::RandomOptions;
+
+pub(crate) static FAMILY: crate::Family = &[choose::OPS, draw::OPS, source::OPS];

@@ -6,11 +6,13 @@
 mod assign;
 mod cell;
 mod handle;
+mod initializer;
 mod variable;
 
 pub(crate) use cell::{VariableCell, pass_on_reference};
 #[doc(hidden)]
 pub use handle::READ_VARIABLE;
+pub use initializer::Initializer;
 pub use variable::{TRAINABLE_VARIABLES, Variable, Variables};
 
 pub(crate) static FAMILY: crate::Family = &[assign::OPS, handle::OPS];

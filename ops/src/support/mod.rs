@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod axes;
+pub(crate) mod reals;
 pub(crate) mod shapes;
 mod workers;
 

@@ -1,6 +1,6 @@
 //! Vectorised transcendental functions of `f32` slices.
 
-mod scalar;
+pub(crate) mod scalar;
 mod softmax;
 
 pub use softmax::{log_softmax, softmax};

@@ -18,7 +18,7 @@ fn mul_add<L: Level>(a: f32, b: f32, c: f32) -> f32 {
 
 /// Coefficients run from the highest power down.
 #[inline(always)]
-fn polynomial<L: Level>(x: f32, coefficients: &[f32]) -> f32 {
+pub(crate) fn polynomial<L: Level>(x: f32, coefficients: &[f32]) -> f32 {
     let mut sum = coefficients[0];
     for &coefficient in &coefficients[1..] {
         sum = mul_add::<L>(sum, x, coefficient);
@@ -52,7 +52,7 @@ pub(super) fn exp<L: Level>(x: f32) -> f32 {
 }
 
 #[inline(always)]
-pub(super) fn log<L: Level>(x: f32) -> f32 {
+pub(crate) fn log<L: Level>(x: f32) -> f32 {
     const SERIES: [f32; 10] = [
         7.037_683_6e-2,
         -1.151_461e-1,
