@@ -3,6 +3,7 @@
 
 pub mod array;
 pub mod basic;
+mod checkpoint;
 mod gradients;
 pub mod image;
 pub mod lookup;
@@ -12,7 +13,9 @@ pub mod random;
 pub mod sparse;
 pub mod state;
 pub mod strings;
+pub mod summary;
 mod support;
+mod training;
 
 use std::sync::{Arc, LazyLock};
 
@@ -26,6 +29,7 @@ type Family = &'static [&'static [&'static Op]];
 static FAMILIES: &[Family] = &[
     array::FAMILY,
     basic::FAMILY,
+    checkpoint::FAMILY,
     image::FAMILY,
     lookup::FAMILY,
     math::FAMILY,
@@ -34,6 +38,8 @@ static FAMILIES: &[Family] = &[
     sparse::FAMILY,
     state::FAMILY,
     strings::FAMILY,
+    summary::FAMILY,
+    training::FAMILY,
 ];
 
 /// Every standard op.

@@ -70,6 +70,11 @@ impl Graph {
         self.name_scope(name, build)
     }
 
+    /// The prefix that the enclosing name scopes give to nodes.
+    pub fn name_prefix(&self) -> String {
+        self.scope.borrow().name_prefix.clone()
+    }
+
     /// The prefix that the enclosing variable scopes give to variables.
     pub fn variable_prefix(&self) -> String {
         self.scope.borrow().variable_prefix.clone()

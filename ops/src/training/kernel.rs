@@ -1,0 +1,142 @@
+//! What every update does around its arithmetic: checking operands, locking variables and picking rows.
+
+use smallvec::SmallVec;
+use tensorweir_cpu::{Serial, Workers};
+
+use crate::state::{VariableCell, pass_on_reference};
+use crate::support::prelude::*;
+
+/// One step on slices of equal length.
+pub(super) struct Update<'a, 's, T> {
+    pub workers: &'a dyn Workers,
+    /// The variable, then its slots.
+    pub state: &'a mut [&'s mut [T]],
+    pub gradient: &'a [T],
+    /// In the order of the op's inputs.
+    pub scalars: &'a [T],
+    pub flag: bool,
+}
+
+/// It may refuse the scalars, but only before it changes anything.
+type Arithmetic<T> = fn(Update<'_, '_, T>) -> Result<()>;
+
+pub(super) struct Rule {
+    pub single: Arithmetic<f32>,
+    pub double: Arithmetic<f64>,
+    pub variables: &'static [&'static str],
+    pub scalars: &'static [&'static str],
+    pub scalars_before_gradient: usize,
+    pub flag: Option<&'static str>,
+}
+
+impl Rule {
+    fn gradient_input(&self) -> usize {
+        self.variables.len() + self.scalars_before_gradient
+    }
+
+    fn is_sparse(&self, input_count: usize) -> bool {
+        input_count > self.variables.len() + self.scalars.len() + 1
+    }
+
+    pub fn shape(&self, cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+        let gradient = cx.input(self.gradient_input());
+        let any_rows = || PartialShape::of_rank(1).concat(&gradient.skip(1));
+        let needed = if self.is_sparse(cx.input_count()) { any_rows() } else { gradient.clone() };
+        Ok(vec![(0..self.variables.len()).try_fold(needed, |shape, index| cx.variable_shape(index).merge(&shape))?])
+    }
+}
+
+pub(super) fn update_kernel(setup: &KernelSetup<'_>, rule: &'static Rule) -> Result<Kernel> {
+    let flag = rule.flag.map_or(Ok(false), |name| setup.attr(name))?;
+    let dtype: DType = setup.attr("T")?;
+    Ok(Kernel::new(move |cx| {
+        match dtype {
+            DType::F64 => update(cx, rule, rule.double, flag, dtype)?,
+            _ => update(cx, rule, rule.single, flag, dtype)?,
+        }
+        pass_on_reference(cx)
+    }))
+}
+
+/// Variables of half precision are widened to `T` and narrowed again.
+fn update<T: Element + Copy>(
+    cx: &KernelContext<'_>,
+    rule: &Rule,
+    arithmetic: Arithmetic<T>,
+    flag: bool,
+    dtype: DType,
+) -> Result<()> {
+    let gradient_input = rule.gradient_input();
+    let indices = rule.is_sparse(cx.input_count()).then(|| cx.input(gradient_input + 1));
+    let after_gradient = gradient_input + 1 + usize::from(indices.is_some());
+    let mut scalars: SmallVec<[T; 8]> = SmallVec::new();
+    for (input, name) in (rule.variables.len()..gradient_input).chain(after_gradient..).zip(rule.scalars) {
+        let value = cx.input(input);
+        ensure!(value.rank() == 0, InvalidArgument, "{name} must be a scalar, but has shape {}", value.shape());
+        scalars.push(value.convert(T::DTYPE)?.scalar()?);
+    }
+    let gradient = cx.input(gradient_input).convert(T::DTYPE)?;
+    let mut locked = lock_all(cx, rule.variables.len(), dtype)?;
+    let shape = locked[0].shape().clone();
+    for (slot, name) in locked.iter().zip(rule.variables) {
+        ensure!(*slot.shape() == shape, InvalidArgument, "{name} has shape {}, but var has {shape}", slot.shape());
+    }
+    let rows = rows_of(indices, gradient.shape(), &shape)?;
+    let widen = |value: &Tensor| value.convert(T::DTYPE);
+    let mut widened =
+        locked.iter().filter(|_| dtype != T::DTYPE).map(|value| widen(value)).collect::<Result<Vec<_>>>()?;
+    let tensors = widened.iter_mut().chain(locked.iter_mut().filter(|_| dtype == T::DTYPE).map(|value| &mut **value));
+    let mut state = tensors.map(Tensor::as_mut_slice::<T>).collect::<Result<SmallVec<[_; 4]>>>()?;
+    let (gradient, scalars) = (gradient.as_slice::<T>()?, &scalars[..]);
+    match rows {
+        None => arithmetic(Update { workers: &workers(cx), state: &mut state, gradient, scalars, flag })?,
+        // One row after another, since an index may repeat.
+        Some(rows) => {
+            let width: usize = shape[1..].iter().product();
+            for (row, gradient) in rows.into_iter().zip(gradient.chunks(width.max(1))) {
+                let mut state: SmallVec<[_; 4]> =
+                    state.iter_mut().map(|all| &mut all[row * width..][..width]).collect();
+                arithmetic(Update { workers: &Serial, state: &mut state, gradient, scalars, flag })?;
+            }
+        }
+    }
+    drop(state);
+    locked.iter_mut().zip(&widened).try_for_each(|(value, wide)| wide.convert(dtype).map(|narrow| **value = narrow))
+}
+
+type Locked<'a> = parking_lot::MappedRwLockWriteGuard<'a, Tensor>;
+
+/// Locks in the order of addresses, so that two updates which share variables cannot deadlock.
+fn lock_all<'a>(cx: &'a KernelContext<'_>, count: usize, dtype: DType) -> Result<SmallVec<[Locked<'a>; 4]>> {
+    let cell = |input| Ok((input, VariableCell::of(cx.input(input))?));
+    let mut cells = (0..count).map(cell).collect::<Result<SmallVec<[_; 4]>>>()?;
+    cells.sort_unstable_by_key(|&(_, cell)| std::ptr::from_ref(cell));
+    if let Some(pair) = cells.windows(2).find(|pair| std::ptr::eq(pair[0].1, pair[1].1)) {
+        bail!(InvalidArgument, "variable {:?} is given twice", pair[0].1.name());
+    }
+    let lock = |(input, cell): (usize, &'a VariableCell)| Ok((input, cell.write(dtype)?));
+    let mut locked = cells.into_iter().map(lock).collect::<Result<SmallVec<[_; 4]>>>()?;
+    locked.sort_unstable_by_key(|&(input, _)| input);
+    Ok(locked.into_iter().map(|(_, value)| value).collect())
+}
+
+/// Checks the gradient against the variable, and gives the rows of a sparse update.
+fn rows_of(indices: Option<&Tensor>, gradient: &Shape, variable: &Shape) -> Result<Option<Vec<usize>>> {
+    let Some(indices) = indices else {
+        ensure!(gradient == variable, InvalidArgument, "the gradient has shape {gradient}, but var has {variable}");
+        return Ok(None);
+    };
+    ensure!(indices.rank() == 1, InvalidArgument, "indices must be a vector, but have shape {}", indices.shape());
+    let count = indices.len();
+    let fits = variable.rank() > 0 && gradient.first() == Some(&count) && gradient[1..] == variable[1..];
+    ensure!(
+        fits,
+        InvalidArgument,
+        "a gradient of shape {gradient} is not {count} rows of a variable of shape {variable}"
+    );
+    let row = |index: i64| {
+        let row = usize::try_from(index).ok().filter(|&row| row < variable[0]);
+        row.ok_or_else(|| error!(InvalidArgument, "index {index} is not in [0, {})", variable[0]))
+    };
+    indices.to_i64s()?.into_iter().map(row).collect::<Result<_>>().map(Some)
+}
