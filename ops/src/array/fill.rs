@@ -84,16 +84,7 @@ static BROADCAST_TO: Op = Op::new("BroadcastTo")
             View::broadcast(cx.input(0).shape(), &shape)?.read(&workers(cx), cx.input(0), shape)
         }))
     })
-    .gradient(|cx| {
-        let own = shape_as(cx.input(0), cx.input(1).dtype());
-        Ok(vec![summed_to(cx.upstream(0), own, cx.input(1)).into()])
-    });
-
-/// Undoes the broadcasting of a tensor of shape `own` to the shape `whole`, for its gradient.
-pub(super) fn summed_to<'g>(grad: Output<'g>, own: Output<'g>, whole: Output<'g>) -> Output<'g> {
-    let axes = grad.graph().node_of("BroadcastGradientArgs").input(own).input(whole).output();
-    reshape(math::reduce_sum(grad, axes), own)
-}
+    .gradient(|cx| Ok(vec![math::unbroadcast(cx.upstream(0), cx.input(0), &cx.output(0).shape()).into()]));
 
 static TILE: Op = Op::new("Tile")
     .inputs(&["input: T", "multiples: Tmultiples"])
@@ -114,7 +105,7 @@ static TILE: Op = Op::new("Tile")
         let own = shape_as(cx.input(0), cx.input(1).dtype());
         let interleaved = reshape(stack(&[cx.input(1), own], 1), [-1]);
         let copies = math::range(cx.graph(), 0, size(interleaved), 2);
-        Ok(vec![math::reduce_sum(reshape(cx.upstream(0), interleaved), copies).into()])
+        Ok(vec![reshape(math::reduce_sum(reshape(cx.upstream(0), interleaved), copies), own).into()])
     });
 
 fn tiled(axes: impl IntoIterator<Item = (Dim, Option<i64>)>) -> Result<PartialShape> {

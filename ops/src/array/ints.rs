@@ -7,7 +7,7 @@ use crate::support::prelude::*;
 /// TensorFlow's limit on the rank of a tensor.
 const MOST_DIMENSIONS: usize = 254;
 
-pub(super) type Ints = SmallVec<[i64; 8]>;
+pub(crate) type Ints = SmallVec<[i64; 8]>;
 
 pub(super) const ANY_T: Attr = Attr::dtype("T", DTypes::ANY);
 
@@ -17,7 +17,7 @@ pub(super) const fn index_type(name: &'static str) -> Attr {
 }
 
 /// The elements of an integer tensor of any shape.
-pub(super) fn ints(tensor: &Tensor) -> Result<Ints> {
+pub(crate) fn ints(tensor: &Tensor) -> Result<Ints> {
     Ok(match tensor.dtype() {
         DType::I32 => tensor.as_slice::<i32>()?.iter().map(|&n| i64::from(n)).collect(),
         DType::I64 => Ints::from_slice(tensor.as_slice()?),
@@ -26,7 +26,7 @@ pub(super) fn ints(tensor: &Tensor) -> Result<Ints> {
 }
 
 /// The elements of an integer vector. `what` names it in the error.
-pub(super) fn vector(tensor: &Tensor, what: &str) -> Result<Ints> {
+pub(crate) fn vector(tensor: &Tensor, what: &str) -> Result<Ints> {
     ensure!(tensor.rank() == 1, InvalidArgument, "{what} must be a vector, but has shape {}", tensor.shape());
     ints(tensor)
 }
@@ -50,12 +50,12 @@ pub(super) fn shape_from(tensor: &Tensor) -> Result<Shape> {
 }
 
 /// The shape of a result, from a rule that shape function and kernel share. Only overflow leaves a size unknown.
-pub(super) fn settled(shape: &PartialShape) -> Result<Shape> {
+pub(crate) fn settled(shape: &PartialShape) -> Result<Shape> {
     shape.to_shape().ok_or_else(|| error!(InvalidArgument, "the result {shape} has more elements than can be counted"))
 }
 
 /// An `int32` or `int64` tensor of sizes or positions.
-pub(super) fn index_tensor(dtype: DType, shape: impl Into<Shape>, values: &[usize]) -> Result<Tensor> {
+pub(crate) fn index_tensor(dtype: DType, shape: impl Into<Shape>, values: &[usize]) -> Result<Tensor> {
     let mut tensor = Tensor::for_overwrite(dtype, shape)?;
     dispatch!(index, dtype, T => for (cell, &value) in tensor.as_mut_slice::<T>()?.iter_mut().zip(values) {
         *cell = T::try_from(value).map_err(|_| error!(InvalidArgument, "{value} does not fit {dtype}"))?;

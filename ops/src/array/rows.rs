@@ -8,6 +8,9 @@ use crate::support::prelude::*;
 /// Positions that have been checked against their limit.
 pub(crate) type Rows = SmallVec<[usize; 16]>;
 
+/// Stands for a row that is to be passed over, in the functions that write to an existing tensor.
+pub(crate) const NO_ROW: usize = usize::MAX;
+
 /// The elements of `indices`, which must all be below `limit`.
 pub(crate) fn checked_rows(indices: &Tensor, limit: usize) -> Result<Rows> {
     dispatch!([i32, i64, i16], indices.dtype(), I => {
@@ -23,8 +26,8 @@ pub(crate) fn product(sizes: &[usize]) -> usize {
     sizes.iter().product()
 }
 
-/// Picks `rows` along an axis of `source`, as a tensor of `shape`.
-pub(super) fn take_along(workers: &dyn Workers, source: &Tensor, axis: usize, rows: &[usize]) -> Result<Tensor> {
+/// Picks `rows` along an axis of `source`.
+pub(crate) fn take_along(workers: &dyn Workers, source: &Tensor, axis: usize, rows: &[usize]) -> Result<Tensor> {
     let mut shape = source.shape().clone();
     let size = std::mem::replace(&mut shape[axis], rows.len());
     Picks { rows, batches: 1, size, width: product(&shape[axis + 1..]) }.take(workers, source, shape)
@@ -72,11 +75,28 @@ impl Picks<'_> {
 }
 
 /// Overwrites `rows` of `target`, each of `width` elements, with those of `source` in order.
-pub(super) fn put_rows(target: &mut Tensor, rows: &[usize], width: usize, source: &Tensor) -> Result<()> {
+pub(crate) fn put_rows(target: &mut Tensor, rows: &[usize], width: usize, source: &Tensor) -> Result<()> {
+    copy_rows(target, source, width, &mut rows.iter().copied().zip(0..))
+}
+
+/// Overwrites the rows of `target` in order with `rows` of `source`.
+pub(crate) fn fetch_rows(target: &mut Tensor, rows: &[usize], width: usize, source: &Tensor) -> Result<()> {
+    copy_rows(target, source, width, &mut (0..).zip(rows.iter().copied()))
+}
+
+fn copy_rows(
+    target: &mut Tensor,
+    source: &Tensor,
+    width: usize,
+    moves: &mut dyn Iterator<Item = (usize, usize)>,
+) -> Result<()> {
     dispatch_cells!(source.dtype(), T => {
-        let target = target.cells_mut::<T>()?;
-        for (run, &row) in source.cells::<T>()?.chunks_exact(width.max(1)).zip(rows) {
-            target[row * width..][..width].clone_from_slice(run);
+        let (target, source) = (target.cells_mut::<T>()?, source.cells::<T>()?);
+        for (to, from) in moves.filter(|&(to, from)| to != NO_ROW && from != NO_ROW) {
+            match &mut target[to * width..][..width] {
+                [cell] => cell.clone_from(&source[from]),
+                run => run.clone_from_slice(&source[from * width..][..width]),
+            }
         }
     });
     Ok(())

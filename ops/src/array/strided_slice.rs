@@ -3,12 +3,12 @@
 use tensorweir_core::NodeBuilder;
 use tensorweir_cpu::{Serial, Workers};
 
-use super::fill::{summed_to, zeroed};
+use super::fill::zeroed;
 use super::ints::{ANY_T, Ints, known_picks, shape_from};
 use super::slice_spec::Masks;
 use super::subscript::subscripted;
 use super::view::View;
-use super::{Subscripts, shape_as};
+use super::{Subscripts, math, shape_as};
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&STRIDED_SLICE, &STRIDED_SLICE_GRAD, &TENSOR_STRIDED_SLICE_UPDATE];
@@ -39,7 +39,7 @@ static STRIDED_SLICE: Op = Op::new("StridedSlice")
     })
     .gradient(|cx| {
         let dtype = if cx.input(1).dtype() == DType::I64 { DType::I64 } else { DType::I32 };
-        let [begin, end, strides] = [1, 2, 3].map(|index| super::math::cast(cx.input(index), dtype));
+        let [begin, end, strides] = [1, 2, 3].map(|index| math::cast(cx.input(index), dtype));
         let node = shape_as(cx.input(0), dtype).apply(&STRIDED_SLICE_GRAD).attrs_like(cx.node());
         let node = node.input(begin).input(end).input(strides);
         Ok(vec![node.input(cx.upstream(0)).output().into()])
@@ -101,7 +101,7 @@ static TENSOR_STRIDED_SLICE_UPDATE: Op = Op::new("TensorStridedSliceUpdate")
         grads[0] = cx.if_wanted(0, || same_part(cx, &TENSOR_STRIDED_SLICE_UPDATE, grad).input(0).output());
         grads[4] = cx.if_wanted(4, || {
             let part = same_part(cx, &STRIDED_SLICE, grad).output();
-            summed_to(part, shape_as(cx.input(4), DType::I64), shape_as(part, DType::I64))
+            math::unbroadcast(part, cx.input(4), &part.shape())
         });
         Ok(grads)
     });

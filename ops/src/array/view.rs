@@ -78,7 +78,7 @@ impl View {
     }
 
     /// The elements of `source` that the view covers, as a tensor of `shape`. A long run shares its memory.
-    pub(super) fn read(&self, workers: &dyn Workers, source: &Tensor, shape: Shape) -> Result<Tensor> {
+    pub fn read(&self, workers: &dyn Workers, source: &Tensor, shape: Shape) -> Result<Tensor> {
         let count = shape.element_count()?;
         if count > 0 && self.is_run() && (count == source.len() || count >= 256) {
             let whole = source.clone().reshape([source.len()])?;

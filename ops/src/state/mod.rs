@@ -5,8 +5,10 @@
 
 mod assign;
 mod cell;
+mod gather;
 mod handle;
 mod initializer;
+mod scatter;
 mod variable;
 
 pub(crate) use cell::{VariableCell, pass_on_reference};
@@ -15,4 +17,4 @@ pub use handle::READ_VARIABLE;
 pub use initializer::Initializer;
 pub use variable::{TRAINABLE_VARIABLES, Variable, Variables};
 
-pub(crate) static FAMILY: crate::Family = &[assign::OPS, handle::OPS];
+pub(crate) static FAMILY: crate::Family = &[assign::OPS, gather::OPS, handle::OPS, scatter::OPS];

@@ -1,0 +1,131 @@
+//! Ops that reverse or rotate dimensions.
+
+use super::ints::{ANY_T, index_type, ints, per_axis, vector};
+use super::view::View;
+use crate::support::prelude::*;
+
+pub(super) static OPS: &[&Op] = &[&REVERSE_V2, &REVERSE, &REVERSE_SEQUENCE, &ROLL];
+
+static REVERSE_V2: Op = Op::new("ReverseV2")
+    .inputs(&["tensor: T", "axis: Tidx"])
+    .outputs(&["output: T"])
+    .attrs(&[index_type("Tidx"), ANY_T])
+    .shape(shapes::unchanged)
+    .kernel(|_| {
+        Ok(Kernel::single(|cx| {
+            let mut axes = Shape::SCALAR;
+            for axis in vector(cx.input(1), "axis")? {
+                let index = axis_index(axis, cx.input(0).rank())?;
+                ensure!(!axes.contains(&index), InvalidArgument, "axis {axis} is listed twice");
+                axes.push(index);
+            }
+            reversed(cx, &axes)
+        }))
+    })
+    .gradient(self_adjoint);
+
+static REVERSE: Op = REVERSE_V2.renamed("Reverse").inputs(&["tensor: T", "dims: bool"]).attrs(&[ANY_T]).kernel(|_| {
+    Ok(Kernel::single(|cx| {
+        let (rank, given) = (cx.input(0).rank(), cx.input(1).shape());
+        ensure!(*given == [rank], InvalidArgument, "dims must have shape [{rank}], not {given}");
+        let is_reversed = cx.input(1).as_slice::<bool>()?;
+        reversed(cx, &(0..rank).filter(|&axis| is_reversed[axis]).collect())
+    }))
+});
+
+fn reversed(cx: &KernelContext<'_>, axes: &Shape) -> Result<Tensor> {
+    let (x, shape) = (cx.input(0), cx.input(0).shape());
+    let mut view = View::dense(shape);
+    axes.iter().for_each(|&axis| view.narrow(axis, shape[axis].saturating_sub(1), shape[axis], -1));
+    view.read(&workers(cx), x, shape.clone())
+}
+
+fn self_adjoint<'g>(cx: &GradientContext<'g>) -> Result<Vec<Grad<'g>>> {
+    let again = cx.graph().node_of(&cx.node().op_type()).attrs_like(cx.node());
+    Ok(vec![again.input(cx.upstream(0)).input(cx.input(1)).output().into()])
+}
+
+static REVERSE_SEQUENCE: Op = REVERSE_V2
+    .renamed("ReverseSequence")
+    .inputs(&["input: T", "seq_lengths: Tlen"])
+    .attrs(&[
+        Attr::int("seq_dim").at_least(0),
+        Attr::int_or("batch_dim", 0).at_least(0),
+        ANY_T,
+        Attr::dtype_or("Tlen", DTypes::INDEX, DType::I64),
+    ])
+    .kernel(|setup| {
+        let (time, batch): (i64, i64) = (setup.attr("seq_dim")?, setup.attr("batch_dim")?);
+        ensure!(time != batch, InvalidArgument, "seq_dim and batch_dim are both {time}");
+        Ok(Kernel::single(move |cx| {
+            let x = cx.input(0);
+            let (time, batch) = (axis_index(time, x.rank())?, axis_index(batch, x.rank())?);
+            let (whole, most, mut result) = (View::dense(x.shape()), x.shape()[time], x.clone());
+            for (index, length) in per_axis(cx.input(1), x.shape()[batch], "seq_lengths")?.into_iter().enumerate() {
+                let count = length as usize;
+                ensure!(count <= most, InvalidArgument, "seq_lengths[{index}] = {length} is not in [0, {most}]");
+                let forward = whole.narrowed(batch, index, 1).narrowed(time, 0, count);
+                let mut backward = forward.clone();
+                backward.narrow(time, count.saturating_sub(1), count, -1);
+                forward.copy(&workers(cx), &mut result, x, &backward)?;
+            }
+            Ok(result)
+        }))
+    });
+
+static ROLL: Op = REVERSE_V2
+    .renamed("Roll")
+    .inputs(&["input: T", "shift: Tshift", "axis: Taxis"])
+    .attrs(&[ANY_T, Attr::dtype("Tshift", DTypes::INDEX), Attr::dtype("Taxis", DTypes::INDEX)])
+    .kernel(|_| Ok(Kernel::single(rolled)))
+    .gradient(|cx| Ok(vec![roll(cx.upstream(0), -cx.input(1), cx.input(2)).into()]));
+
+fn rolled(cx: &mut KernelContext<'_>) -> Result<Tensor> {
+    let (mut x, shifts, axes) = (cx.take_input(0), cx.input(1), cx.input(2));
+    let fits = shifts.rank() <= 1 && shifts.shape() == axes.shape();
+    ensure!(
+        fits,
+        InvalidArgument,
+        "shift {} and axis {} must be equal scalars or vectors",
+        shifts.shape(),
+        axes.shape()
+    );
+    let mut totals: Shape = x.shape().iter().map(|_| 0).collect();
+    for (shift, axis) in ints(shifts)?.into_iter().zip(ints(axes)?) {
+        let axis = axis_index(axis, x.rank())?;
+        let size = x.shape()[axis].max(1);
+        totals[axis] = (totals[axis] + shift.rem_euclid(size as i64) as usize) % size;
+    }
+    let whole = View::dense(x.shape());
+    for (axis, &shift) in totals.iter().enumerate().filter(|(_, shift)| **shift > 0) {
+        let (rest, mut result) = (x.shape()[axis] - shift, Tensor::for_overwrite(x.dtype(), x.shape())?);
+        for (to, from, count) in [(shift, 0, rest), (0, rest, shift)] {
+            whole.narrowed(axis, to, count).copy(&workers(cx), &mut result, &x, &whole.narrowed(axis, from, count))?;
+        }
+        x = result;
+    }
+    Ok(x)
+}
+
+/// `x` with the order along each of `axes` reversed.
+#[track_caller]
+pub fn reverse<'g>(x: Output<'g>, axes: impl Operand<'g>) -> Output<'g> {
+    x.apply(&REVERSE_V2).input(axes).output()
+}
+
+/// `x` with the first `lengths[i]` steps along `seq_axis` reversed, for each position `i` of `batch_axis`.
+#[track_caller]
+pub fn reverse_sequence<'g>(
+    x: Output<'g>,
+    lengths: impl Operand<'g>,
+    seq_axis: usize,
+    batch_axis: usize,
+) -> Output<'g> {
+    x.apply(&REVERSE_SEQUENCE).input(lengths).attr("seq_dim", seq_axis).attr("batch_dim", batch_axis).output()
+}
+
+/// `x` moved `shift` places along `axis`, with what falls off the end put first. Both may be vectors.
+#[track_caller]
+pub fn roll<'g>(x: Output<'g>, shift: impl Operand<'g>, axis: impl Operand<'g>) -> Output<'g> {
+    x.apply(&ROLL).input(shift).input(axis).output()
+}
