@@ -1,8 +1,8 @@
 //! Signs, squares, roots and reciprocals.
 
-use super::foreign::zeros_like;
 use super::unbroadcast::second_gradient;
 use super::*;
+use crate::array::zeros_like;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[

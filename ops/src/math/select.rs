@@ -2,8 +2,8 @@
 
 use tensorweir_cpu::{Workers, for_each_broadcast_index, for_each_chunk, vectorized};
 
-use super::foreign::zeros_like;
 use super::unbroadcast;
+use crate::array::zeros_like;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&SELECT, &SELECT_V2];

@@ -1,7 +1,7 @@
 //! Undoing a broadcast, as gradients must.
 
-use super::foreign::{reshape, shape};
 use super::{ReduceOptions, converted, reduce_sum, reduce_sum_with};
+use crate::array::{reshape, shape};
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&BROADCAST_GRADIENT_ARGS];

@@ -1,8 +1,8 @@
 //! The builders of reductions.
 
 use super::{ALL, ANY, EUCLIDEAN_NORM, L2_LOSS, MAX, MEAN, MIN, PROD, SUM};
+use crate::array::{rank, reshape, shape};
 use crate::basic::stop_gradient;
-use crate::math::foreign::{rank, reshape, shape};
 use crate::math::{builders, exp, is_finite, log, range, select, sqrt, squared_difference};
 use crate::support::prelude::*;
 

@@ -1,7 +1,9 @@
 //! The gradients of reductions.
 
 use super::{ReduceOptions, reduce_sum_with, reduced_axes};
-use crate::math::foreign::*;
+use crate::array::{
+    broadcast_to, expand_dims, invert_permutation, ones_like, rank, reshape, shape, size, stack, transpose,
+};
 use crate::math::*;
 use crate::support::prelude::*;
 
@@ -51,6 +53,19 @@ pub(super) fn of_norm<'g>(cx: &GradientContext<'g>) -> Result<Vec<Grad<'g>>> {
     Ok(vec![(cx.input(0) * aligned(cx, cx.upstream(0) / cx.output(0))?).into()])
 }
 
+/// The product of the other elements is that of those before times that of those after, which is right for zeros too.
 pub(super) fn of_product<'g>(cx: &GradientContext<'g>) -> Result<Vec<Grad<'g>>> {
-    Ok(vec![(aligned(cx, cx.upstream(0) * cx.output(0))? / cx.input(0)).into()])
+    let (x, axes, grad) = (cx.input(0), cx.input(1), aligned(cx, cx.upstream(0))?);
+    let before = ScanOptions::default().exclusive(true);
+    let others = |x, axis: Output<'g>| cumprod_with(x, axis, before) * cumprod_with(x, axis, before.reverse(true));
+    if axes.shape().element_count().get() == Some(1) {
+        return Ok(vec![(grad * others(x, sum(axes))).into()]);
+    }
+    let mask = axis_mask(x, axes);
+    let reduced_first = argsort(mask, -1, Order::Descending);
+    let count = |mark: i32| prod(select(equal(mask, mark), shape(x), 1));
+    let permuted = transpose(x, reduced_first);
+    let matrix = reshape(permuted, stack(&[count(1), count(0)], 0));
+    let products = reshape(others(matrix, mask.alike(0)), shape(permuted));
+    Ok(vec![(grad * transpose(products, invert_permutation(reduced_first))).into()])
 }

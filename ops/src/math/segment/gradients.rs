@@ -1,6 +1,6 @@
 //! The gradients of segment reductions.
 
-use crate::math::foreign::*;
+use crate::array::{expand_dims, gather, ones_like, rank, reshape, shape};
 use crate::math::*;
 use crate::support::prelude::*;
 

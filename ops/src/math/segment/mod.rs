@@ -6,8 +6,8 @@ mod kernels;
 use kernels::{Fold, Ids, segment_kernel};
 pub(crate) use kernels::{segment_count, sorted_segment_count};
 
-use super::foreign::ones_like;
 use super::{builders, maximum};
+use crate::array::ones_like;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[

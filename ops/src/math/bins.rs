@@ -1,0 +1,170 @@
+//! Finding the bin that a value falls in, and counting the values in each.
+
+use tensorweir_cpu::for_each_chunk;
+
+use super::argmax::check_indexable;
+use super::cast::mapped;
+use super::*;
+use crate::array::{expand_dims, reshape, shape};
+use crate::support::prelude::*;
+
+pub(super) static OPS: &[&Op] = &[&LOWER_BOUND, &UPPER_BOUND, &BUCKETIZE, &BINCOUNT, &DENSE_BINCOUNT];
+
+const WIDE_TYPE: Attr = Attr::dtype("T", DTypes::REAL.union(DTypes::INDEX));
+
+static LOWER_BOUND: Op = Op::new("LowerBound")
+    .inputs(&["sorted_inputs: T", "values: T"])
+    .outputs(&["output: out_type"])
+    .attrs(&[Attr::dtype("T", DTypes::NUMBER), Attr::dtype_or("out_type", DTypes::INDEX, DType::I32)])
+    .shape(|cx| {
+        let ([rows, _], [value_rows, count]) = (cx.input(0).with_rank()?, cx.input(1).with_rank()?);
+        Ok(vec![PartialShape::new([rows.merge(value_rows)?, count])])
+    })
+    .kernel(|setup| bound_kernel(setup, Side::Left))
+    .no_gradient();
+
+static UPPER_BOUND: Op = LOWER_BOUND.renamed("UpperBound").kernel(|setup| bound_kernel(setup, Side::Right));
+
+/// Where [`searchsorted`] puts a value among its equals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Side {
+    /// Before them.
+    #[default]
+    Left,
+    /// After them.
+    Right,
+}
+
+/// A NaN goes before everything on the left and after everything on the right.
+fn insertion_point<T: Working>(sorted: &[T], value: T, side: Side) -> usize {
+    match side {
+        Side::Left => sorted.partition_point(|&x| x < value),
+        Side::Right => sorted.partition_point(|x| !value.lt(x)),
+    }
+}
+
+fn bound_kernel(setup: &KernelSetup<'_>, side: Side) -> Result<Kernel> {
+    let (working, index_type) = (working_dtype(setup.attr("T")?), setup.attr("out_type")?);
+    Ok(Kernel::single(move |cx| {
+        let workers = workers(cx);
+        let (sorted, values) = (converted(&workers, cx.input(0), working)?, converted(&workers, cx.input(1), working)?);
+        let (sizes, shape) = (sorted.shape(), values.shape());
+        let fits = sizes.rank() == 2 && shape.rank() == 2 && sizes[0] == shape[0];
+        ensure!(fits, InvalidArgument, "shapes {sizes} and {shape} must be matrices with as many rows");
+        let (length, count) = (sizes[1], shape[1]);
+        check_indexable(length + 1, index_type)?;
+        let mut positions = Tensor::for_overwrite(DType::I64, shape)?;
+        dispatch_working!(number, working, T => {
+            let (sorted, values) = (sorted.as_slice::<T>()?, values.as_slice::<T>()?);
+            for_each_chunk(&workers, values.len(), 100, positions.as_mut_slice::<i64>()?, |own, positions| {
+                for (at, position) in own.zip(positions) {
+                    *position = insertion_point(&sorted[at / count * length..][..length], values[at], side) as i64;
+                }
+            });
+        });
+        converted(&workers, &positions, index_type)
+    }))
+}
+
+static BUCKETIZE: Op = UNARY
+    .renamed("Bucketize")
+    .inputs(&["input: T"])
+    .outputs(&["output: int32"])
+    .attrs(&[WIDE_TYPE, Attr::floats("boundaries")])
+    .kernel(|setup| {
+        let boundaries: Vec<f32> = setup.attr("boundaries")?;
+        ensure!(boundaries.is_sorted(), InvalidArgument, "the boundaries must be sorted");
+        // Integers are compared as `float32`, as C++ compares them with such boundaries.
+        let dtype = if setup.attr::<DType>("T")? == DType::F64 { DType::F64 } else { DType::F32 };
+        Ok(dispatch!(real, dtype, T => {
+            let boundaries: Vec<T> = boundaries.into_iter().map(|x| x as _).collect();
+            Kernel::single(move |cx| {
+                let bucket = |x| insertion_point(&boundaries, x, Side::Right) as i32;
+                mapped(&workers(cx), &converted(&workers(cx), cx.input(0), dtype)?, bucket)
+            })
+        }))
+    })
+    .no_gradient();
+
+static BINCOUNT: Op = Op::new("Bincount")
+    .inputs(&["arr: int32", "size: int32", "weights: T"])
+    .outputs(&["bins: T"])
+    .attrs(&[WIDE_TYPE])
+    .shape(|cx| Ok(vec![PartialShape::new([cx.int(1).map(bin_count).transpose()?])]))
+    .kernel(|setup| kernel_for!(setup, T: number => Kernel::single(|cx| count_bins::<T>(cx, None, false))))
+    .no_gradient();
+
+static DENSE_BINCOUNT: Op = BINCOUNT
+    .renamed("DenseBincount")
+    .inputs(&["input: Tidx", "size: Tidx", "weights: T"])
+    .outputs(&["output: T"])
+    .attrs(&[Attr::dtype("Tidx", DTypes::INDEX), WIDE_TYPE, Attr::flag("binary_output", false)])
+    .shape(|cx| {
+        let Some(dims) = cx.input(0).dims() else { return Ok(Vec::new()) };
+        let bins = cx.int(1).map(bin_count).transpose()?;
+        Ok(vec![dims.iter().copied().take(usize::from(dims.len() == 2)).chain([bins.into()]).collect()])
+    })
+    .kernel(|setup| {
+        let is_binary = setup.attr("binary_output")?;
+        kernel_for!(setup, T: number => Kernel::single(move |cx| match cx.input(0).shape()[..] {
+            [] | [_] => count_bins::<T>(cx, None, is_binary),
+            [rows, _] => count_bins::<T>(cx, Some(rows), is_binary),
+            _ => bail!(InvalidArgument, "the input must have rank 2 at most, but has shape {}", cx.input(0).shape()),
+        }))
+    });
+
+fn bin_count(size: i64) -> Result<usize> {
+    usize::try_from(size).map_err(|_| error!(InvalidArgument, "there cannot be {size} bins"))
+}
+
+/// With `rows`, each row has bins of its own. Empty weights stand for ones.
+fn count_bins<T: Working>(cx: &KernelContext<'_>, rows: Option<usize>, is_binary: bool) -> Result<Tensor> {
+    let (values, weights) = (converted(&workers(cx), cx.input(0), DType::I64)?, cx.input(2));
+    let fits = weights.is_empty() || weights.shape() == values.shape();
+    ensure!(
+        fits,
+        InvalidArgument,
+        "weights of shape {} do not fit values of shape {}",
+        weights.shape(),
+        values.shape()
+    );
+    let count = bin_count(int_of(cx.input(1), "the size")?)?;
+    let mut result = Tensor::try_zeros(T::DTYPE, rows.into_iter().chain([count]).collect::<Shape>())?;
+    let (bins, weights) = (result.as_mut_slice::<T>()?, weights.as_slice::<T>()?);
+    let length = (values.len() / rows.unwrap_or(1).max(1)).max(1);
+    for (row, values) in values.as_slice::<i64>()?.chunks(length).enumerate() {
+        for (column, &value) in values.iter().enumerate() {
+            ensure!(value >= 0, InvalidArgument, "cannot count the negative value {value}");
+            if let Some(bin) = bins[row * count..][..count].get_mut(value as usize) {
+                let weight = weights.get(row * length + column).copied().unwrap_or(T::ONE);
+                *bin = if is_binary { T::ONE } else { bin.plus(weight) };
+            }
+        }
+    }
+    Ok(result)
+}
+
+/// The `int32` positions at which `values` would go into `sorted`. Both are vectors, or matrices taken row by row.
+#[track_caller]
+pub fn searchsorted<'g>(sorted: Output<'g>, values: impl Operand<'g>, side: Side) -> Output<'g> {
+    let (op, values) = (if side == Side::Left { &LOWER_BOUND } else { &UPPER_BOUND }, sorted.alike(values));
+    if sorted.shape().rank() != Some(1) {
+        return sorted.apply(op).input(values).output();
+    }
+    let positions = expand_dims(sorted, 0).apply(op).input(reshape(values, [1, -1])).output();
+    reshape(positions, shape(values))
+}
+
+/// For each element, the `int32` number of the sorted `boundaries` that are not above it.
+#[track_caller]
+pub fn bucketize<'g>(x: Output<'g>, boundaries: &[f32]) -> Output<'g> {
+    x.apply(&BUCKETIZE).attr("boundaries", boundaries).output()
+}
+
+/// How often each whole number below `count` occurs in an integer vector, or in each row of a matrix, as `int32`.
+/// For a sum of weights instead, use [`unsorted_segment_sum`].
+#[track_caller]
+pub fn bincount<'g>(x: Output<'g>, count: impl Operand<'g>) -> Output<'g> {
+    x.apply(&DENSE_BINCOUNT).input(count).input([0; 0]).output()
+}
