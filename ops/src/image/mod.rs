@@ -1,3 +1,28 @@
-//! Decoding, encoding and resizing images.
+//! Decoding, encoding, resizing and recolouring images, which are `[batch, height, width, channels]`.
 
-pub(crate) static FAMILY: crate::Family = &[];
+#[cfg(feature = "image-codecs")]
+mod codec;
+mod color;
+mod crop;
+mod grid;
+mod resize;
+mod scale;
+mod suppression;
+mod taps;
+
+#[cfg(feature = "image-codecs")]
+pub use codec::*;
+pub use color::*;
+pub use crop::*;
+pub use resize::*;
+pub use suppression::*;
+
+pub(crate) static FAMILY: crate::Family = &[
+    #[cfg(feature = "image-codecs")]
+    codec::OPS,
+    color::OPS,
+    crop::OPS,
+    resize::OPS,
+    scale::OPS,
+    suppression::OPS,
+];

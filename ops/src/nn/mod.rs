@@ -1,13 +1,18 @@
-//! The ops of neural networks: activations, losses, convolutions, pooling and normalisation.
+//! The ops of neural networks: activations, losses, convolutions, pooling and normalization.
 
 mod avg_pool;
+mod batch_norm;
 mod bias;
 mod blockwise;
+mod channels;
+mod composite;
 mod conv;
 mod conv_builders;
 mod dropout;
 mod layout;
+mod local_response;
 mod max_pool;
+mod normalize;
 mod pool_builders;
 mod pool_window;
 mod rectifiers;
@@ -16,14 +21,26 @@ mod smooth;
 mod softmax;
 
 pub use bias::{bias_add, bias_add_with};
+pub use composite::*;
 pub use conv_builders::*;
 pub use dropout::{DropoutOptions, dropout, dropout_with};
 pub use layout::DataFormat;
+pub use local_response::local_response_normalization;
+pub use normalize::*;
 pub use pool_builders::*;
 pub use rectifiers::{leaky_relu, relu, relu6};
 pub use sliding::{Padding, Spatial};
 pub use smooth::{elu, selu, softplus, softsign};
 pub use softmax::{log_softmax, softmax, softmax_cross_entropy, sparse_softmax_cross_entropy};
 
-pub(crate) static FAMILY: crate::Family =
-    &[avg_pool::OPS, bias::OPS, conv::OPS, max_pool::OPS, rectifiers::OPS, smooth::OPS, softmax::OPS];
+pub(crate) static FAMILY: crate::Family = &[
+    avg_pool::OPS,
+    batch_norm::OPS,
+    bias::OPS,
+    conv::OPS,
+    local_response::OPS,
+    max_pool::OPS,
+    rectifiers::OPS,
+    smooth::OPS,
+    softmax::OPS,
+];

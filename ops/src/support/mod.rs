@@ -3,6 +3,7 @@
 mod arithmetic;
 mod axes;
 pub(crate) mod reals;
+pub(crate) mod restated;
 pub(crate) mod shapes;
 mod workers;
 
