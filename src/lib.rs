@@ -17,10 +17,8 @@ pub use tensorweir_session::{
 
 /// Builders for arithmetic, reductions, linear algebra, and shaping and slicing.
 pub mod ops {
-    #[allow(unused_imports)]
     pub use tensorweir_ops::array::*;
     pub use tensorweir_ops::basic::*;
-    #[allow(unused_imports)]
     pub use tensorweir_ops::math::*;
 }
 
@@ -36,6 +34,20 @@ pub mod custom {
     pub use tensorweir_ops::registry;
 }
 
+/// Optimizers, learning-rate schedules, checkpoints and freezing.
+pub mod train {
+    pub use tensorweir_train::{
+        Adadelta, Adagrad, Adam, Ftrl, GradientDescent, Momentum, MovingAverage, Optimizer, RmsProp, Saver,
+        clip_by_global_norm, clip_by_norm, count_step, freeze, global_norm, global_step, latest_checkpoint, schedule,
+    };
+}
+
+/// Recording values and graphs for TensorBoard.
+pub mod summary {
+    pub use tensorweir_ops::summary::*;
+    pub use tensorweir_train::FileWriter;
+}
+
 /// Files of tensors.
 pub mod io {
     pub use tensorweir_core::formats::{idx, npy};
@@ -43,8 +55,9 @@ pub mod io {
 
 /// The names that most programs use: `use tensorweir::prelude::*`.
 pub mod prelude {
+    pub use crate::train::Optimizer;
     pub use crate::{
-        DType, Feed, Grad, Graph, GraphDef, Operation, Output, Session, SessionOptions, Tensor, Variable, Variables,
-        gradients, nn, ops, random,
+        DType, Feed, Grad, Graph, GraphDef, Initializer, Operation, Output, Session, SessionOptions, Tensor, Variable,
+        Variables, gradients, nn, ops, random, summary, train,
     };
 }

@@ -43,7 +43,8 @@ impl Registry {
         ops
     }
 
-    pub(crate) fn find(&self, name: &str) -> Result<&'static Op> {
+    /// Like [`get`](Registry::get), with an error that offers a near match.
+    pub fn find(&self, name: &str) -> Result<&'static Op> {
         let hint = || suggestion(name, self.0.keys().copied());
         self.get(name).ok_or_else(|| error!(NotFound, "no op is registered as {name:?}{}", hint()))
     }

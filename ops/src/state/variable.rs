@@ -2,6 +2,7 @@
 
 use tensorweir_core::graph::{Input, NodeBuilder};
 
+use super::Initializer;
 use super::assign::{ASSIGN, ASSIGN_ADD, ASSIGN_ADD_VARIABLE, ASSIGN_SUB, ASSIGN_SUB_VARIABLE, ASSIGN_VARIABLE};
 use super::handle::{IS_VARIABLE_INITIALIZED, READ_VARIABLE, VAR_HANDLE, VAR_IS_INITIALIZED};
 use crate::basic::identity;
@@ -138,6 +139,12 @@ pub trait Variables: sealed::Sealed {
     #[track_caller]
     fn untrained_variable<'g>(&'g self, name: &str, initial: impl Operand<'g>) -> Variable<'g>;
 
+    /// The trainable variable with this name in the current variable scope, made from `initializer` if there is none
+    /// yet. This is how two calls of one model function share weights. An existing variable must have the same type
+    /// and shape.
+    #[track_caller]
+    fn get_variable<T: Element>(&self, name: &str, shape: impl Into<Shape>, initializer: Initializer) -> Variable<'_>;
+
     /// Every variable, oldest first, imported ones included.
     fn variables(&self) -> Vec<Variable<'_>>;
 
@@ -166,6 +173,20 @@ impl Variables for Graph {
         create(self, &name, || self.operand(initial))
     }
 
+    fn get_variable<T: Element>(&self, name: &str, shape: impl Into<Shape>, initializer: Initializer) -> Variable<'_> {
+        let (name, shape) = (format!("{}{name}", self.variable_prefix()), shape.into());
+        let existing = self.store().read().id_of(&name);
+        let Some(id) = existing else {
+            let variable = create(self, &name, || initializer.build(self, T::DTYPE, &shape));
+            self.add_to_collection(TRAINABLE_VARIABLES, variable.handle);
+            return variable;
+        };
+        match reuse(self.operation_at(id), T::DTYPE, &shape) {
+            Ok(variable) => variable,
+            Err(error) => Variable { handle: self.mistake(error) },
+        }
+    }
+
     fn variables(&self) -> Vec<Variable<'_>> {
         let nodes = self.store().read();
         let found = nodes.all().iter().enumerate().filter(|(_, node)| VARIABLE_OPS.contains(&node.op.name()));
@@ -187,9 +208,22 @@ impl Variables for Graph {
     }
 }
 
+fn reuse<'g>(node: Operation<'g>, dtype: DType, shape: &Shape) -> Result<Variable<'g>> {
+    ensure!(
+        VARIABLE_OPS.contains(&&*node.op_type()),
+        InvalidArgument,
+        "the name of {node:?} is not free for a variable"
+    );
+    let variable = Variable { handle: node.output(0) };
+    let (name, own) = (variable.name(), format!("{}{}", variable.dtype(), variable.shape()));
+    let fits = variable.dtype() == dtype && variable.shape().admits(shape);
+    ensure!(fits, InvalidArgument, "variable {name:?} exists as {own}, and cannot be reused as {dtype}{shape}");
+    Ok(variable)
+}
+
 /// Makes a variable under a full name that is free. `initial` builds in the variable's own name scope.
 #[track_caller]
-pub(super) fn create<'g>(graph: &'g Graph, name: &str, initial: impl FnOnce() -> Output<'g>) -> Variable<'g> {
+fn create<'g>(graph: &'g Graph, name: &str, initial: impl FnOnce() -> Output<'g>) -> Variable<'g> {
     let own_scope = format!("{name}/");
     let build = || {
         let initial = graph.name_scope(&own_scope, || graph.name_scope("Initializer", initial));

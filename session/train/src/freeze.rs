@@ -1,0 +1,92 @@
+//! Turning a trained graph into one that needs no checkpoint.
+
+use std::collections::BTreeSet;
+
+use tensorweir_core::graph::{Node, NodeId, Nodes, Port};
+use tensorweir_core::op::Known;
+use tensorweir_core::proto::{AttrProto, AttrProtoValue, NodeDef, TensorProto};
+use tensorweir_core::{DType, GraphDef, Output, Result, Tensor, bail, error};
+use tensorweir_ops::state::Variable;
+use tensorweir_session::Session;
+
+/// The part of the graph that `outputs` need, with each variable replaced by a constant of its value in `session`.
+/// Names stay as they are, and device requests are dropped.
+///
+/// # Errors
+/// If that part changes a variable, or one of its variables is uninitialized.
+pub fn freeze(session: &Session, outputs: &[Output<'_>]) -> Result<GraphDef> {
+    let Some(graph) = outputs.first().map(|output| output.graph()) else {
+        bail!(InvalidArgument, "there are no outputs to freeze")
+    };
+    let root = |output: &Output<'_>| Ok(output.endpoint()?.port_in(session.store().id())?.node);
+    let roots = outputs.iter().map(root).collect::<Result<Vec<_>>>()?;
+    let needed = ancestors(&session.store().read(), roots);
+    let variable =
+        |&id: &NodeId| graph.operation_at(id).outputs().pop().and_then(|handle| Variable::from_handle(handle).ok());
+    let values = session.run(&[], needed.iter().map(variable).collect::<Vec<_>>())?;
+    let nodes = session.store().read();
+    let mut frozen = Vec::new();
+    for (&id, value) in needed.iter().zip(values) {
+        match value {
+            Some(value) => frozen.push(constant(&nodes[id].name, &value)?),
+            None => {
+                frozen.extend(without_variables(&nodes, &nodes[id]).map_err(|error| nodes.blame(error, &nodes[id]))?)
+            }
+        }
+    }
+    Ok(nodes.graph_def_of(frozen))
+}
+
+fn ancestors(nodes: &Nodes, mut unvisited: Vec<NodeId>) -> BTreeSet<NodeId> {
+    let mut found = BTreeSet::new();
+    while let Some(id) = unvisited.pop() {
+        if found.insert(id) {
+            unvisited.extend(nodes[id].inputs.iter().map(|port| port.node).chain(nodes[id].controls.iter().copied()));
+        }
+    }
+    found
+}
+
+/// The node as it must be once its variable inputs are plain tensors, and any constant that it then needs.
+fn without_variables(nodes: &Nodes, node: &Node) -> Result<Vec<NodeDef>> {
+    let mut def = nodes.node_def(node)?;
+    def.device.clear();
+    def.attr.remove("_class");
+    let variable_dtype = |(index, &port): (usize, &Port)| match nodes.output(port).known() {
+        Known::Contents(dtype, _) => Some(*dtype),
+        _ => node.takes_ref(index).then_some(nodes.output(port).dtype),
+    };
+    let Some(dtype) = node.inputs.iter().enumerate().find_map(variable_dtype) else { return Ok(vec![def]) };
+    let (op, dtype_attr, kept): (_, _, &[&str]) = match node.op_name() {
+        "ReadVariableOp" | "Identity" | "RefIdentity" => ("Identity", "T", &[]),
+        "VariableShape" => ("Shape", "T", &["out_type"]),
+        "ResourceGather" => ("GatherV2", "Tparams", &["Tindices", "batch_dims"]),
+        "ResourceGatherNd" => ("GatherNd", "Tparams", &["Tindices"]),
+        "VarIsInitializedOp" | "IsVariableInitialized" => return Ok(vec![constant(&node.name, &true.into())?]),
+        _ => return Err(error!(InvalidArgument, "cannot freeze a graph that changes a variable")),
+    };
+    def.op = op.into();
+    def.attr.retain(|name, _| kept.contains(&&**name));
+    def.attr.insert(dtype_attr.into(), type_attr(dtype));
+    if op != "GatherV2" {
+        return Ok(vec![def]);
+    }
+    let mut name = format!("{}/axis", node.name);
+    while nodes.id_of(&name).is_some() {
+        name.push('_');
+    }
+    let axis = constant(&name, &node.attrs.get::<i64>("batch_dims")?.into())?;
+    def.input.insert(2, name);
+    def.attr.insert("Taxis".into(), type_attr(DType::I64));
+    Ok(vec![axis, def])
+}
+
+fn constant(name: &str, value: &Tensor) -> Result<NodeDef> {
+    let tensor = AttrProto { value: Some(AttrProtoValue::Tensor(Box::new(TensorProto::from_tensor(value)?))) };
+    let attr = [("dtype".into(), type_attr(value.dtype())), ("value".into(), tensor)].into();
+    Ok(NodeDef { name: name.into(), op: "Const".into(), attr, ..NodeDef::default() })
+}
+
+fn type_attr(dtype: DType) -> AttrProto {
+    AttrProto { value: Some(AttrProtoValue::Type(dtype.number())) }
+}

@@ -1,0 +1,160 @@
+//! Saving variables to TensorFlow's V2 checkpoints, and restoring them.
+
+use std::path::{Path, PathBuf};
+
+use tensorweir_core::formats::checkpoint::{self, CheckpointReader, CheckpointState};
+use tensorweir_core::{DType, Endpoint, Error, Graph, PartialShape, Result, Target, bail, ensure, error};
+use tensorweir_ops::basic;
+use tensorweir_ops::state::{Variable, Variables};
+use tensorweir_session::Session;
+
+/// Saves and restores a set of variables. It does not borrow the graph.
+///
+/// A crash or a full disk during a save leaves the earlier checkpoints as they were. A restore changes all the
+/// variables or none.
+#[derive(Clone, Debug)]
+pub struct Saver {
+    prefix: Endpoint,
+    save: Target,
+    restore: Target,
+    entries: Vec<Entry>,
+    max_to_keep: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    key: String,
+    dtype: DType,
+    shape: PartialShape,
+}
+
+impl Saver {
+    /// A saver of all the variables that the graph has now, under their own names.
+    #[track_caller]
+    pub fn new(graph: &Graph) -> Result<Saver> {
+        graph.check()?;
+        Saver::for_variables(&graph.variables())
+    }
+
+    /// A saver of some variables, under their own names.
+    #[track_caller]
+    pub fn for_variables(variables: &[Variable<'_>]) -> Result<Saver> {
+        Saver::with_keys(&variables.iter().map(|&variable| (variable.name(), variable)).collect::<Vec<_>>())
+    }
+
+    /// A saver of some variables, each under the given name in the checkpoint.
+    #[track_caller]
+    pub fn with_keys(variables: &[(impl AsRef<str>, Variable<'_>)]) -> Result<Saver> {
+        let Some((_, first)) = variables.first() else {
+            bail!(InvalidArgument, "there are no variables to save or restore")
+        };
+        let graph = first.graph();
+        let entry = |(key, variable): &(_, Variable<'_>)| {
+            variable.handle().check()?;
+            Ok(Entry { key: AsRef::<str>::as_ref(key).to_owned(), dtype: variable.dtype(), shape: variable.shape() })
+        };
+        let entries = variables.iter().map(entry).collect::<Result<Vec<_>>>()?;
+        let mut sorted: Vec<_> = entries.iter().map(|entry| &entry.key).collect();
+        sorted.sort_unstable();
+        if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+            bail!(InvalidArgument, "two variables would be saved as {:?}", pair[0]);
+        }
+        let build = || {
+            let prefix = basic::placeholder_with_default("prefix", graph.constant("model"), []);
+            let keys: Vec<_> = entries.iter().map(|entry| &*entry.key).collect();
+            let start = |op| graph.node_of(op).input(prefix).input(keys.clone()).input(vec![""; keys.len()]);
+            let save = start("SaveV2").inputs(variables.iter().map(|(_, variable)| *variable)).operation();
+            let dtypes: Vec<_> = entries.iter().map(|entry| entry.dtype).collect();
+            let values = start("RestoreV2").attr("dtypes", dtypes).all_outputs();
+            let restore =
+                basic::group(graph, variables.iter().zip(values).map(|((_, variable), value)| variable.assign(value)));
+            Ok::<_, Error>((prefix.endpoint()?, save.target()?, restore.target()?))
+        };
+        let (prefix, save, restore) =
+            graph.as_caller(|| graph.without_control_dependencies(|| graph.name_scope("save", build)))?;
+        Ok(Saver { prefix, save, restore, entries, max_to_keep: Some(5) })
+    }
+
+    /// How many of the checkpoints that [`save_at_step`](Saver::save_at_step) wrote under one prefix are kept, at least
+    /// one, or `None` for all. The default is 5.
+    #[must_use]
+    pub fn max_to_keep(self, max_to_keep: Option<usize>) -> Saver {
+        Saver { max_to_keep, ..self }
+    }
+
+    /// Writes `{prefix}.index` and its data file, making missing folders, and records the checkpoint as the latest in
+    /// the folder's `checkpoint` file.
+    pub fn save(&self, session: &Session, prefix: impl AsRef<Path>) -> Result<()> {
+        self.write(session, prefix.as_ref(), |_| false)
+    }
+
+    /// Saves as `{prefix}-{step}`, which it returns, and then deletes the oldest checkpoints of that series.
+    pub fn save_at_step(&self, session: &Session, prefix: impl AsRef<Path>, step: i64) -> Result<PathBuf> {
+        let series = format!("{}-", text_of(prefix.as_ref())?);
+        let path = PathBuf::from(format!("{series}{step}"));
+        let stem = series.rsplit(std::path::is_separator).next().unwrap_or_default();
+        let is_in_series = |name: &str| name.strip_prefix(stem).is_some_and(|step| step.parse::<i64>().is_ok());
+        self.write(session, &path, is_in_series).map(|()| path)
+    }
+
+    /// Gives the variables their values from a checkpoint, or from the latest one in a folder. They need not be
+    /// initialized. It fails, listing every mismatch, if a tensor is missing or has another type or shape.
+    pub fn restore(&self, session: &Session, checkpoint: impl AsRef<Path>) -> Result<()> {
+        let path = checkpoint.as_ref();
+        let prefix = if path.is_dir() && !checkpoint::exists(path) {
+            checkpoint::latest_checkpoint(path)?
+                .ok_or_else(|| error!(NotFound, "{} has no checkpoint", path.display()))?
+        } else {
+            path.to_owned()
+        };
+        let reader = CheckpointReader::open(&prefix)?;
+        let mut mismatches = self.entries.iter().filter_map(|entry| entry.check(&reader, &prefix).err());
+        if let Some(first) = mismatches.next() {
+            let error = mismatches.by_ref().take(20).fold(first, |error, other| error.note(other.message()));
+            return Err(match mismatches.count() {
+                0 => error,
+                rest => error.note(format!("and {rest} more")),
+            });
+        }
+        session.run(&[self.prefix.feed(text_of(&prefix)?)], self.restore)
+    }
+
+    /// The state file changes only once the new checkpoint is whole, and old ones go only once it no longer lists them.
+    fn write(&self, session: &Session, prefix: &Path, is_in_series: impl Fn(&str) -> bool) -> Result<()> {
+        let names_a_file = prefix.file_name().is_some() && !text_of(prefix)?.ends_with(std::path::is_separator);
+        ensure!(names_a_file, InvalidArgument, "{} is a folder; add a name such as model.ckpt", prefix.display());
+        session.run(&[self.prefix.feed(text_of(prefix)?)], self.save)?;
+        let folder = prefix.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let name_here = |path: &Path| Some(path.strip_prefix(folder).ok()?.to_str()?.to_owned());
+        let latest = folder.join(prefix.file_name().unwrap_or_default());
+        // A damaged state file must not stop training from being saved. It is replaced, and nothing is deleted.
+        let mut older =
+            CheckpointState::read(folder).ok().flatten().map(|state| state.all().to_vec()).unwrap_or_default();
+        older.retain(|path| *path != latest && checkpoint::exists(path));
+        let mut expired = older.clone();
+        expired.retain(|path| name_here(path).is_some_and(|name| is_in_series(&name)));
+        expired.truncate(self.max_to_keep.map_or(0, |kept| (expired.len() + 1).saturating_sub(kept.max(1))));
+        older.retain(|path| !expired.contains(path));
+        CheckpointState::new(latest, older).write(folder)?;
+        expired.iter().try_for_each(checkpoint::remove)
+    }
+}
+
+impl Entry {
+    fn check(&self, reader: &CheckpointReader, prefix: &Path) -> Result<()> {
+        let Entry { key, dtype, shape } = self;
+        let (stored_dtype, stored_shape) = (reader.dtype(key)?, reader.shape(key)?);
+        let fits = stored_dtype == *dtype && shape.admits(&stored_shape);
+        let file = prefix.display();
+        ensure!(
+            fits,
+            InvalidArgument,
+            "{key:?} is {stored_dtype}{stored_shape} in {file}, but the variable is {dtype}{shape}"
+        );
+        Ok(())
+    }
+}
+
+fn text_of(path: &Path) -> Result<&str> {
+    path.to_str().ok_or_else(|| error!(InvalidArgument, "the checkpoint path {} is not UTF-8", path.display()))
+}
