@@ -1,5 +1,15 @@
 //! The `weir` command.
 
+/// Like `println!`, but a closed pipe only means that the reader has seen enough.
+macro_rules! say {
+    ($($format:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stdout(), $($format)*);
+    }};
+}
+
+mod demo;
+mod ops;
 mod run;
 
 use std::process::ExitCode;
@@ -8,14 +18,18 @@ use clap::Parser;
 
 /// Runs and trains TensorFlow graphs, without TensorFlow.
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "weir", version)]
 enum Command {
+    Demo(demo::Arguments),
     Run(run::Arguments),
+    Ops(ops::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Demo(arguments) => demo::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Ops(arguments) => ops::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");

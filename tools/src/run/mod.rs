@@ -3,7 +3,6 @@
 mod report;
 mod steps;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -11,7 +10,8 @@ use std::time::{Duration, Instant};
 use report::Report;
 use steps::{Step, read_feed, read_steps};
 use tensorweir::custom::ensure;
-use tensorweir::{DType, GraphDef, Result, RunOptions, Session, SessionOptions, Tensor, target};
+use tensorweir::train::Saver;
+use tensorweir::{DType, Graph, GraphDef, Result, RunOptions, Session, SessionOptions, Tensor, target};
 
 /// Run parts of a graph
 #[derive(clap::Args)]
@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Write the fetched tensors and report.json to this folder, instead of printing
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Restore the variables from this checkpoint, or from the latest one in this folder
+    #[arg(long, value_name = "PREFIX")]
+    checkpoint: Option<PathBuf>,
     /// The number of CPU devices
     #[arg(long, value_name = "N", default_value_t = 1)]
     cpu_devices: usize,
@@ -61,11 +64,12 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         }
     };
     let mut report = arguments.out.as_deref().map(Report::create).transpose()?;
-    let session = open(arguments)?;
+    let graph = tensorweir::graph();
+    let session = open(&graph, arguments)?;
     let mut status = ExitCode::SUCCESS;
     for (number, step) in steps.iter().enumerate() {
         let mut seconds = 0.0;
-        let outcome = run_step(&session, step, arguments.steps.as_deref().and_then(Path::parent), &mut seconds);
+        let outcome = run_step(&graph, &session, step, arguments.steps.as_deref().and_then(Path::parent), &mut seconds);
         if let Err(error) = &outcome {
             status = ExitCode::FAILURE;
             let place = if arguments.steps.is_some() { format!(" in step {number}") } else { String::new() };
@@ -79,8 +83,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     report.map_or(Ok(()), Report::finish).map(|()| status)
 }
 
-fn open(arguments: &Arguments) -> Result<Session> {
-    let graph = tensorweir::graph();
+fn open(graph: &Graph, arguments: &Arguments) -> Result<Session> {
     graph.import(&GraphDef::read(&arguments.model)?)?;
     let mut options = SessionOptions::new()
         .cpu_devices(arguments.cpu_devices)
@@ -89,11 +92,22 @@ fn open(arguments: &Arguments) -> Result<Session> {
     if let Some(threads) = arguments.threads {
         options = options.threads(threads);
     }
-    Session::with_options(&graph, &options)
+    let saver = arguments.checkpoint.as_ref().map(|_| Saver::new(graph)).transpose()?;
+    let session = Session::with_options(graph, &options)?;
+    if let Some((saver, checkpoint)) = saver.zip(arguments.checkpoint.as_ref()) {
+        saver.restore(&session, checkpoint)?;
+    }
+    Ok(session)
 }
 
 /// `seconds` takes in planning and every repeat, but not the reading of feeds.
-fn run_step(session: &Session, step: &Step, steps_folder: Option<&Path>, seconds: &mut f64) -> Result<Vec<Tensor>> {
+fn run_step(
+    graph: &Graph,
+    session: &Session,
+    step: &Step,
+    steps_folder: Option<&Path>,
+    seconds: &mut f64,
+) -> Result<Vec<Tensor>> {
     let names: Vec<_> = step.feeds.iter().map(|(name, _)| name).collect();
     let values = step.feeds.iter().map(|(_, file)| read_feed(file, steps_folder)).collect::<Result<Vec<_>>>()?;
     let options = match step.timeout_ms {
@@ -101,13 +115,18 @@ fn run_step(session: &Session, step: &Step, steps_folder: Option<&Path>, seconds
         millis => RunOptions::new().timeout(Duration::from_millis(millis)),
     };
     let began = Instant::now();
-    let targets: Vec<_> = step.targets.iter().map(target).collect();
-    let outcome = session.prepare(&names, (&step.fetches, targets)).and_then(|callable| {
+    // As in TensorFlow's Python API, fetching a node that has no output runs it.
+    let has_no_output =
+        |name: &&String| !name.contains(':') && graph.operation(name).is_ok_and(|node| node.outputs().is_empty());
+    let fetches: Vec<_> = step.fetches.iter().map(|name| Some(name).filter(|name| !has_no_output(name))).collect();
+    let targets: Vec<_> = step.targets.iter().chain(step.fetches.iter().filter(has_no_output)).map(target).collect();
+    let outcome = session.prepare(&names, (fetches, targets)).and_then(|callable| {
         (1..step.repeat).try_for_each(|_| callable.call_with(&options, &values).map(drop))?;
         callable.call_with(&options, &values)
     });
     *seconds = began.elapsed().as_secs_f64();
-    let (fetched, _) = outcome?;
+    let fetched: Vec<_> =
+        outcome?.0.into_iter().map(|value| value.unwrap_or_else(|| Tensor::zeros::<f32>([0]))).collect();
     for (name, tensor) in step.fetches.iter().zip(&fetched) {
         ensure!(tensor.dtype() != DType::Resource, InvalidArgument, "{name:?} is a handle; fetch a read of it instead");
     }
@@ -115,6 +134,5 @@ fn run_step(session: &Session, step: &Step, steps_folder: Option<&Path>, seconds
 }
 
 fn print_fetch((name, tensor): (&String, &Tensor)) {
-    // A closed pipe only means that the reader has seen enough.
-    let _ = writeln!(std::io::stdout(), "{name}: {}{}\n{tensor}", tensor.dtype(), tensor.shape());
+    say!("{name}: {}{}\n{tensor}", tensor.dtype(), tensor.shape());
 }
