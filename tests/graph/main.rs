@@ -1,0 +1,7 @@
+//! Building, differentiating, importing and exporting graphs.
+
+mod differentiation;
+mod files;
+mod mistakes;
+mod scopes;
+mod tensors;
