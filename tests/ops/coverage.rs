@@ -6,7 +6,8 @@ use crate::gradient_check::GradientCheck;
 use crate::{array, basic, image, lookup, math, nn, random, sparse, strings};
 
 /// Their inputs are variables, which cannot be nudged by a feed, or their gradient is a refusal. Each has its own test.
-const CHECKED_ELSEWHERE: [&str; 3] = ["PreventGradient", "ReadVariableOp", "RefIdentity"];
+const CHECKED_ELSEWHERE: [&str; 5] =
+    ["PreventGradient", "ReadVariableOp", "RefIdentity", "ResourceGather", "ResourceGatherNd"];
 
 #[test]
 fn every_gradient_is_checked_against_finite_differences() {

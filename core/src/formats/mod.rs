@@ -14,4 +14,6 @@ pub mod record;
 #[cfg(test)]
 mod samples;
 
+#[doc(hidden)]
+pub use files::read_regular;
 pub use files::write_atomically;

@@ -96,3 +96,14 @@ pub(super) fn divided(size: Dim, parts: usize) -> Result<Dim> {
     ensure!(parts > 0 && size % parts == 0, InvalidArgument, "size {size} does not divide into {parts} equal parts");
     Ok((size / parts).into())
 }
+
+/// The positions of axes that may count from the end, and of which none may be listed twice.
+pub(crate) fn distinct_axes(axes: &[i64], rank: usize) -> Result<Shape> {
+    let mut indices = Shape::SCALAR;
+    for &axis in axes {
+        let index = axis_index(axis, rank)?;
+        ensure!(!indices.contains(&index), InvalidArgument, "axis {axis} is listed twice");
+        indices.push(index);
+    }
+    Ok(indices)
+}

@@ -23,7 +23,7 @@ pub(crate) mod slice_spec;
 mod split;
 pub(crate) mod strided_slice;
 pub(crate) mod subscript;
-mod transpose;
+pub(crate) mod transpose;
 mod unique;
 pub(crate) mod view;
 

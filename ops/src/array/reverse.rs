@@ -1,6 +1,6 @@
 //! Ops that reverse or rotate dimensions.
 
-use super::ints::{ANY_T, index_type, ints, per_axis, vector};
+use super::ints::{ANY_T, distinct_axes, index_type, ints, per_axis, vector};
 use super::view::View;
 use crate::support::prelude::*;
 
@@ -12,15 +12,7 @@ static REVERSE_V2: Op = Op::new("ReverseV2")
     .attrs(&[index_type("Tidx"), ANY_T])
     .shape(shapes::unchanged)
     .kernel(|_| {
-        Ok(Kernel::single(|cx| {
-            let mut axes = Shape::SCALAR;
-            for axis in vector(cx.input(1), "axis")? {
-                let index = axis_index(axis, cx.input(0).rank())?;
-                ensure!(!axes.contains(&index), InvalidArgument, "axis {axis} is listed twice");
-                axes.push(index);
-            }
-            reversed(cx, &axes)
-        }))
+        Ok(Kernel::single(|cx| reversed(cx, &distinct_axes(&vector(cx.input(1), "axis")?, cx.input(0).rank())?)))
     })
     .gradient(self_adjoint);
 

@@ -8,7 +8,7 @@ use super::ints::{ANY_T, Ints, known_picks, shape_from};
 use super::slice_spec::Masks;
 use super::subscript::subscripted;
 use super::view::View;
-use super::{Subscripts, math, shape_as};
+use super::{Subscripts, broadcast_dynamic_shape, math, reshape, shape_as};
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&STRIDED_SLICE, &STRIDED_SLICE_GRAD, &TENSOR_STRIDED_SLICE_UPDATE];
@@ -101,6 +101,8 @@ static TENSOR_STRIDED_SLICE_UPDATE: Op = Op::new("TensorStridedSliceUpdate")
         grads[0] = cx.if_wanted(0, || same_part(cx, &TENSOR_STRIDED_SLICE_UPDATE, grad).input(0).output());
         grads[4] = cx.if_wanted(4, || {
             let part = same_part(cx, &STRIDED_SLICE, grad).output();
+            let [own, value] = [part, cx.input(4)].map(|tensor| shape_as(tensor, DType::I64));
+            let part = reshape(part, broadcast_dynamic_shape(own, value));
             math::unbroadcast(part, cx.input(4), &part.shape())
         });
         Ok(grads)

@@ -56,7 +56,7 @@ fn inverse(order: &[usize]) -> Result<Shape> {
     Ok(inverse)
 }
 
-pub(super) fn permuted(workers: &dyn Workers, x: &Tensor, order: &[usize]) -> Result<Tensor> {
+pub(crate) fn permuted(workers: &dyn Workers, x: &Tensor, order: &[usize]) -> Result<Tensor> {
     let shape: Shape = order.iter().map(|&axis| x.shape()[axis]).collect();
     if order.iter().filter(|&&axis| x.shape()[axis] != 1).is_sorted() || x.is_empty() {
         return x.clone().reshape(shape);
