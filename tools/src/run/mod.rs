@@ -85,6 +85,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn open(graph: &Graph, arguments: &Arguments) -> Result<Session> {
     graph.import(&GraphDef::read(&arguments.model)?)?;
+    ensure!(graph.node_count() > 0, InvalidArgument, "{} has no nodes; is it a GraphDef?", arguments.model.display());
     let mut options = SessionOptions::new()
         .cpu_devices(arguments.cpu_devices)
         .soft_placement(arguments.soft_placement)

@@ -1,0 +1,8 @@
+//! Optimizers, schedules, checkpoints, summaries and freezing.
+
+mod checkpoints;
+mod freezing;
+mod optimizers;
+mod schedules;
+mod summaries;
+mod update_ops;
