@@ -1,0 +1,137 @@
+//! Every registered op, on random attributes and operands: no panic, and static shapes that agree with actual ones.
+//!
+//! `WEIR_TRIALS` sets the number of trials per op, and `WEIR_OP` picks one op and prints each of its trials.
+
+mod draw;
+
+use draw::Draw;
+use rand::Rng;
+use tensorweir::custom::{AttrValue, Attrs, Op, registry};
+use tensorweir::prelude::*;
+use tensorweir::{Code, Result, Scheduling};
+
+const TRIALS: u64 = 300;
+
+/// The types of the tensors that a declaration such as `values: N * T` stands for, and whether they are references.
+fn tensors_of(declaration: &str, attrs: &Attrs) -> (Vec<DType>, bool) {
+    let declared = declaration.split_once(": ").unwrap().1;
+    let inner = declared.trim_start_matches("Ref(").trim_end_matches(')');
+    let (count, dtype) =
+        inner.split_once(" * ").map_or((1, inner), |(count, dtype)| (attrs.get(count).unwrap_or(1), dtype));
+    let single = DType::from_name(dtype).or(attrs.get(dtype).ok());
+    (single.map_or_else(|| attrs.get(dtype).unwrap(), |dtype| vec![dtype; count.min(5)]), inner != declared)
+}
+
+struct Trial<'g> {
+    graph: &'g Graph,
+    draw: Draw,
+    attrs: Attrs,
+    feeds: Vec<Feed>,
+    setup: Vec<Operation<'g>>,
+    operands: Vec<Tensor>,
+}
+
+impl<'g> Trial<'g> {
+    fn operand(&mut self, op: &Op, dtype: DType, is_ref: bool) -> Output<'g> {
+        let g = self.graph;
+        let attr = |names: &[&str]| names.iter().find_map(|name| self.attrs.get::<DType>(name).ok());
+        if dtype == DType::Resource && op.name().contains("Table") {
+            let keys = attr(&["Tin", "Tkey", "Tkeys"]).unwrap_or(DType::String);
+            let values = attr(&["Tout", "Tval", "Tvalues"]).unwrap_or(DType::I64);
+            let table = g.node_of(if self.draw.rng.random() { "HashTableV2" } else { "MutableHashTableV2" });
+            return table.attr("key_dtype", keys).attr("value_dtype", values).output();
+        }
+        let held = if dtype == DType::Resource { attr(&["T", "dtype"]).unwrap_or(DType::F32) } else { dtype };
+        let value = self.draw.tensor(held);
+        self.operands.push(value.clone());
+        let shape = self.draw.blurred(value.shape());
+        if is_ref || dtype == DType::Resource {
+            let node = g.node_of(if is_ref { "VariableV2" } else { "VarHandleOp" });
+            let variable = Variable::from_handle(node.attr("dtype", held).attr("shape", shape).output()).unwrap();
+            self.setup.push(variable.assign(value));
+            return variable.handle();
+        }
+        if self.draw.rng.random() {
+            return g.constant(value);
+        }
+        let placeholder = g.node_of("Placeholder").attr("dtype", dtype).attr("shape", shape).output();
+        self.feeds.push(placeholder.feed(value));
+        placeholder
+    }
+
+    fn build(&mut self, op: &'static Op) -> Operation<'g> {
+        let mut node = self.graph.node(op);
+        for attr in op.declared_attrs() {
+            let value: AttrValue = self.draw.attr(attr, &self.attrs);
+            self.attrs.set(attr.name(), value.clone());
+            node = node.attr(attr.name(), value);
+        }
+        for declaration in op.signature().0 {
+            let (dtypes, is_ref) = tensors_of(declaration, &self.attrs);
+            node = node.inputs(dtypes.into_iter().map(|dtype| self.operand(op, dtype, is_ref)).collect::<Vec<_>>());
+        }
+        node.operation()
+    }
+
+    /// Gives a description of any output that does not fit its static shape.
+    fn run(&self, node: Operation<'g>) -> Result<Option<String>> {
+        let options = SessionOptions::new().scheduling(Scheduling::Sequential);
+        let (outputs, session) = (node.check()?.outputs(), Session::with_options(self.graph, &options)?);
+        session.run(&[], &self.setup)?;
+        let (values, ()) = session.run(&self.feeds, (&outputs, node))?;
+        let mut misfits = outputs.iter().zip(&values).filter(|(output, value)| !output.shape().admits(value.shape()));
+        Ok(misfits.next().map(|(output, value)| format!("{output:?} came out as {}", value.shape())))
+    }
+}
+
+/// Returns whether the op ran, or a description of its fault.
+fn try_once(op: &'static Op, seed: u64, is_verbose: bool) -> Result<bool, String> {
+    let (graph, draw) = (tensorweir::graph(), Draw::new(seed));
+    let mut trial =
+        Trial { graph: &graph, draw, attrs: Attrs::new(), feeds: Vec::new(), setup: Vec::new(), operands: Vec::new() };
+    let node = trial.build(op);
+    let describe = || {
+        let attrs: Vec<_> = trial.attrs.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let operands: Vec<_> =
+            trial.operands.iter().map(|value| format!("{}{}", value.shape(), value.summary(6))).collect();
+        format!("{} seed {seed}: {} on {}", op.name(), attrs.join(" "), operands.join(", "))
+    };
+    if is_verbose {
+        eprintln!("{}", describe());
+    }
+    match trial.run(node) {
+        Ok(None) => Ok(true),
+        Ok(Some(misfit)) => Err(format!("{misfit}: {}", describe())),
+        Err(error) if error.code() == Code::Internal => Err(format!("{}: {}", error.message(), describe())),
+        Err(_) => Ok(false),
+    }
+}
+
+#[test]
+fn no_operand_makes_an_op_panic_or_contradict_its_static_shape() {
+    // Extreme sizes must be refused for want of memory, however much the machine has.
+    #[cfg(target_os = "linux")]
+    rlimit::setrlimit(rlimit::Resource::DATA, 1 << 30, 1 << 30).unwrap();
+    // Some ops take file names.
+    let folder = tempfile::tempdir().unwrap();
+    std::env::set_current_dir(folder.path()).unwrap();
+    let trials = std::env::var("WEIR_TRIALS").map_or(TRIALS, |count| count.parse().unwrap());
+    let chosen = std::env::var("WEIR_OP").ok();
+    let ops: Vec<_> =
+        registry().ops().into_iter().filter(|op| chosen.as_ref().is_none_or(|name| name == op.name())).collect();
+    let (mut faults, mut never_ran) = (Vec::new(), Vec::new());
+    for &op in &ops {
+        eprintln!("{}", op.name());
+        let offset =
+            op.name().bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 1_000_000;
+        match (0..trials)
+            .try_fold(false, |ran, trial| try_once(op, offset + trial, chosen.is_some()).map(|now| ran || now))
+        {
+            Ok(true) => {}
+            Ok(false) => never_ran.push(op.name()),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(never_ran.len() <= ops.len() / 4, "too many ops refused every trial: {never_ran:?}");
+}
