@@ -7,9 +7,9 @@ use crate::array::{
 use crate::math::*;
 use crate::support::prelude::*;
 
-/// One for each axis of `x` that is among `axes`, and zero for the others.
-fn axis_mask<'g>(x: Output<'g>, axes: Output<'g>) -> Output<'g> {
-    let (rank, axes) = (rank(x), cast(axes, DType::I32));
+/// One for each of `rank` axes that is among `axes`, and zero for the others.
+pub(crate) fn axis_mask<'g>(rank: Output<'g>, axes: Output<'g>) -> Output<'g> {
+    let axes = cast(axes, DType::I32);
     unsorted_segment_sum(ones_like(axes), floor_mod(axes, rank), rank)
 }
 
@@ -19,11 +19,11 @@ fn aligned<'g>(cx: &GradientContext<'g>, reduced: Output<'g>) -> Result<Output<'
         return Ok(reduced);
     }
     let (x, axes) = (cx.input(0), cx.input(1));
-    let Some((axes, rank)) = axes.static_value().zip(x.shape().rank()) else {
-        return Ok(reshape(reduced, select(equal(axis_mask(x, axes), 0), shape(x), 1)));
+    let Some((axes, known_rank)) = axes.static_value().zip(x.shape().rank()) else {
+        return Ok(reshape(reduced, select(equal(axis_mask(rank(x), axes), 0), shape(x), 1)));
     };
     // Broadcasting supplies leading axes by itself.
-    let inner = reduced_axes(&axes, rank)?.into_iter().skip_while(|&is_reduced| is_reduced).enumerate();
+    let inner = reduced_axes(&axes, known_rank)?.into_iter().skip_while(|&is_reduced| is_reduced).enumerate();
     Ok(inner.filter(|&(_, is_reduced)| is_reduced).fold(reduced, |grown, (axis, _)| expand_dims(grown, axis)))
 }
 
@@ -61,7 +61,7 @@ pub(super) fn of_product<'g>(cx: &GradientContext<'g>) -> Result<Vec<Grad<'g>>> 
     if axes.shape().element_count().get() == Some(1) {
         return Ok(vec![(grad * others(x, sum(axes))).into()]);
     }
-    let mask = axis_mask(x, axes);
+    let mask = axis_mask(rank(x), axes);
     let reduced_first = argsort(mask, -1, Order::Descending);
     let count = |mark: i32| prod(select(equal(mask, mark), shape(x), 1));
     let permuted = transpose(x, reduced_first);

@@ -5,8 +5,9 @@ mod gradients;
 mod kernels;
 
 pub use builders::*;
-pub(crate) use kernels::reduce_over;
-use kernels::{Reduced, mean_over, reduced_axes, reduction_kernel};
+pub(crate) use gradients::axis_mask;
+use kernels::{Reduced, mean_over, reduction_kernel};
+pub(crate) use kernels::{reduce_over, reduced_axes, remaining};
 use tensorweir_cpu::{Reduction, Workers};
 
 use super::cast::mapped;
