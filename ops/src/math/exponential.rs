@@ -15,7 +15,7 @@ static EXP: Op = UNARY
 
 static EXPM1: Op = UNARY
     .renamed("Expm1")
-    .kernel(|setup| kernel_for!(setup, T: float => unary_call(T::exp_m1)))
+    .kernel(|setup| transcendental(setup, Function::Expm1, f64::exp_m1))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * exp(x)));
 
 static LOG: Op = UNARY
@@ -25,7 +25,7 @@ static LOG: Op = UNARY
 
 static LOG1P: Op = UNARY
     .renamed("Log1p")
-    .kernel(|setup| kernel_for!(setup, T: float => unary_call(T::ln_1p)))
+    .kernel(|setup| transcendental(setup, Function::Log1p, f64::ln_1p))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad / (x + 1)));
 
 static TANH: Op = UNARY

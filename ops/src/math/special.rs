@@ -2,7 +2,6 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI, SQRT_2};
 
-use libm::Libm;
 use tensorweir_cpu::Function;
 
 use super::*;
@@ -17,7 +16,7 @@ static ERF: Op = UNARY
 
 static ERFC: Op = UNARY
     .renamed("Erfc")
-    .kernel(|setup| kernel_for!(setup, T: float => unary_call(Libm::<T>::erfc)))
+    .kernel(|setup| transcendental(setup, Function::Erfc, libm::erfc))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * -FRAC_2_SQRT_PI * exp(-square(x))));
 
 static ERFINV: Op = UNARY
@@ -85,7 +84,10 @@ const LARGE: f64 = 16.0;
 
 /// The digamma function.
 fn psi(mut x: f64) -> f64 {
-    if x <= 0.0 {
+    if x == 0.0 {
+        return f64::NEG_INFINITY;
+    }
+    if x < 0.0 {
         return if x == x.floor() { f64::NAN } else { psi(1.0 - x) - PI / (PI * (x - x.round())).tan() };
     }
     let mut sum = 0.0;

@@ -1,12 +1,14 @@
 //! Circular and hyperbolic functions, and their inverses.
 
+use tensorweir_cpu::Function;
+
 use super::*;
 use crate::support::prelude::*;
 
 /// Each row has the op, its builder, the function of one number, and its derivative at `x` where the result is `y`.
 macro_rules! functions {
     ($($what:literal: $op:ident = $name:literal, $builder:ident, $f:expr, |$x:tt, $y:tt| $slope:expr;)*) => {
-        pub(super) static OPS: &[&Op] = &[$(&$op,)* &ATAN2];
+        pub(super) static OPS: &[&Op] = &[$(&$op,)* &SIN, &COS, &ATAN2];
 
         $(static $op: Op = UNARY
             .renamed($name)
@@ -21,8 +23,6 @@ macro_rules! functions {
 }
 
 functions! {
-    "sine": SIN = "Sin", sin, T::sin, |x, _| cos(x);
-    "cosine": COS = "Cos", cos, T::cos, |x, _| -sin(x);
     "tangent": TAN = "Tan", tan, T::tan, |_, y| square(y) + 1;
     "inverse sine": ASIN = "Asin", asin, T::asin, |x, _| rsqrt(1 - square(x));
     "inverse cosine": ACOS = "Acos", acos, T::acos, |x, _| -rsqrt(1 - square(x));
@@ -30,14 +30,19 @@ functions! {
     "hyperbolic sine": SINH = "Sinh", sinh, T::sinh, |x, _| cosh(x);
     "hyperbolic cosine": COSH = "Cosh", cosh, T::cosh, |x, _| sinh(x);
     "inverse hyperbolic sine": ASINH = "Asinh", asinh, libm::Libm::<T>::asinh, |_, y| reciprocal(cosh(y));
-    "inverse hyperbolic cosine": ACOSH = "Acosh", acosh, inverse_cosh::<T>, |_, y| reciprocal(sinh(y));
+    "inverse hyperbolic cosine": ACOSH = "Acosh", acosh, |x| if x < 1.0 { T::NAN } else { libm::Libm::<T>::acosh(x) }, |_, y| reciprocal(sinh(y));
     "inverse hyperbolic tangent": ATANH = "Atanh", atanh, libm::Libm::<T>::atanh, |x, _| reciprocal(1 - square(x));
 }
 
-/// The standard library's form overflows long before the result does.
-fn inverse_cosh<T: num_traits::Float>(x: T) -> T {
-    x.to_f64().filter(|&x| x >= 1.0).and_then(|x| T::from(libm::acosh(x))).unwrap_or(T::nan())
-}
+static SIN: Op = UNARY
+    .renamed("Sin")
+    .kernel(|setup| transcendental(setup, Function::Sin, f64::sin))
+    .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * cos(x)));
+
+static COS: Op = UNARY
+    .renamed("Cos")
+    .kernel(|setup| transcendental(setup, Function::Cos, f64::cos))
+    .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * -sin(x)));
 
 static ATAN2: Op = BINARY
     .renamed("Atan2")
@@ -50,6 +55,10 @@ static ATAN2: Op = BINARY
     });
 
 builders! {
+    /// The sine of each element.
+    sin(x) = SIN;
+    /// The cosine of each element.
+    cos(x) = COS;
     /// The angle of the point `(x, y)`, between -π and π, with broadcasting.
     atan2(y, x) = ATAN2;
 }

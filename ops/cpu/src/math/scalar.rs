@@ -8,6 +8,10 @@ use crate::simd::Level;
 const LN_2_HIGH: f32 = 355.0 / 512.0;
 const LN_2_LOW: f32 = -2.121_944_4e-4;
 
+/// The exponential of a number within half of ln 2 from zero.
+const EXP_SERIES: [f32; 8] =
+    [1.987_569_1e-4, 1.398_199_9e-3, 8.333_452e-3, 4.166_579_6e-2, 1.666_666_6e-1, 0.5, 1.0, 1.0];
+
 const MANTISSA_BITS: u32 = 23;
 const EXPONENT_BIAS: i32 = 127;
 
@@ -35,8 +39,6 @@ fn power_of_two(exponent: i32) -> f32 {
 pub(super) fn exp<L: Level>(x: f32) -> f32 {
     /// Adding this leaves the nearest integer in the low bits.
     const ROUNDER: f32 = 1.5 * (1 << MANTISSA_BITS) as f32;
-    const SERIES: [f32; 8] =
-        [1.987_569_1e-4, 1.398_199_9e-3, 8.333_452e-3, 4.166_579_6e-2, 1.666_666_6e-1, 0.5, 1.0, 1.0];
     // Masked logits are common, and letting them underflow would be slow on some processors.
     let vanishes = x < -104.0;
     let x = if x > 89.0 { 89.0 } else { x };
@@ -47,7 +49,7 @@ pub(super) fn exp<L: Level>(x: f32) -> f32 {
     // Two factors reach both the subnormals and infinity, which one exponent field cannot.
     let exponent = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
     let half = exponent >> 1;
-    let result = polynomial::<L>(rest, &SERIES) * power_of_two(half) * power_of_two(exponent.wrapping_sub(half));
+    let result = polynomial::<L>(rest, &EXP_SERIES) * power_of_two(half) * power_of_two(exponent.wrapping_sub(half));
     if vanishes { 0.0 } else { result }
 }
 
@@ -116,4 +118,70 @@ pub(super) fn sigmoid<L: Level>(x: f32) -> f32 {
     // The exponential of a negative number cannot overflow, and keeps the left tail accurate.
     let small = exp::<L>(-x.abs());
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+}
+
+#[inline(always)]
+pub(super) fn expm1<L: Level>(x: f32) -> f32 {
+    let (near_zero, elsewhere) = (x * polynomial::<L>(x, &EXP_SERIES[..7]), exp::<L>(x) - 1.0);
+    if x.abs() < 0.35 { near_zero } else { elsewhere }
+}
+
+#[inline(always)]
+pub(super) fn log1p<L: Level>(x: f32) -> f32 {
+    // The quotient makes up for what rounding the sum lost.
+    let sum = 1.0 + x;
+    let result = log::<L>(sum) * (x / (sum - 1.0));
+    if (sum == 1.0) | (sum == f32::INFINITY) { x } else { result }
+}
+
+#[inline(always)]
+pub(super) fn erfc<L: Level>(x: f32) -> f32 {
+    /// A Chebyshev fit of `ln(erfc(x) / t) + x²` in `t = 1 / (1 + x / 2)`.
+    const SERIES: [f32; 10] = [
+        0.170_872_77,
+        -0.822_152_23,
+        1.488_515_9,
+        -1.135_204,
+        0.278_868_07,
+        -0.186_288_06,
+        0.096_784_18,
+        0.374_091_96,
+        1.000_023_7,
+        -1.265_512_2,
+    ];
+    let size = if x.abs() > 11.0 { 11.0 } else { x.abs() };
+    let t = 1.0 / mul_add::<L>(size, 0.5, 1.0);
+    // The square of the upper half of the digits is exact, which the exponential of a large number needs.
+    let high = f32::from_bits(size.to_bits() & !0xfff);
+    let rest = mul_add::<L>(high - size, high + size, polynomial::<L>(t, &SERIES));
+    let (tail, near_zero) = (t * exp::<L>(rest) * exp::<L>(-high * high), 1.0 - erf::<L>(x));
+    if x < 0.5 { near_zero } else { tail }
+}
+
+/// The sine of `x + half_turns * π`. A huge `x` is returned as it is, for the caller to deal with.
+#[inline(always)]
+fn shifted_sine<L: Level>(x: f32, half_turns: f64) -> f32 {
+    const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+    /// π in two parts, the first so short that its product with the number of half turns is exact.
+    const PI_HIGH: f64 = f64::from_bits(std::f64::consts::PI.to_bits() & !0x3f_ffff);
+    const PI_LOW: f64 = (std::f64::consts::PI - PI_HIGH) + 1.224_646_799_147_353_2e-16;
+    const SERIES: [f32; 7] =
+        [1.0 / 6_227_020_800.0, -1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0];
+    let rounded = f64::from(x) * std::f64::consts::FRAC_1_PI + half_turns + ROUNDER;
+    let whole = rounded - ROUNDER - half_turns;
+    let rest = (f64::from(x) - whole * PI_HIGH - whole * PI_LOW) as f32;
+    let sine = rest * polynomial::<L>(rest * rest, &SERIES);
+    let sine = if sine.abs() > 1.0 { 1f32.copysign(sine) } else { sine };
+    if x.abs() > 1e6 { x } else { f32::from_bits(sine.to_bits() ^ (rounded.to_bits() as u32) << 31) }
+}
+
+#[inline(always)]
+pub(super) fn sin<L: Level>(x: f32) -> f32 {
+    shifted_sine::<L>(x, 0.0)
+}
+
+#[inline(always)]
+pub(super) fn cos<L: Level>(x: f32) -> f32 {
+    let result = shifted_sine::<L>(x, 0.5);
+    if x.abs() < 2e-4 { 1.0 } else { result }
 }

@@ -17,6 +17,15 @@ fn exact(function: Function, x: f64) -> f64 {
         Function::Tanh => x.tanh(),
         Function::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Function::Erf => erf(x),
+        Function::Erfc if x > 3.0 => {
+            let continued_fraction = (1..60).rev().fold(x, |tail, n| x + f64::from(n) / 2.0 / tail);
+            (-x * x).exp() / continued_fraction / std::f64::consts::PI.sqrt()
+        }
+        Function::Erfc => 1.0 - erf(x),
+        Function::Expm1 => x.exp_m1(),
+        Function::Log1p => x.ln_1p(),
+        Function::Sin => x.sin(),
+        Function::Cos => x.cos(),
     }
 }
 
@@ -30,7 +39,19 @@ fn functions_are_accurate_everywhere() {
             input.extend(random_floats(rng, 10_000).iter().map(|x| x * scale));
         }
         use Function::*;
-        for (function, ulps) in [(Exp, 2), (Log, 2), (Tanh, 7), (Sigmoid, 3), (Erf, 7)] {
+        let limits = [
+            (Exp, 2),
+            (Log, 2),
+            (Tanh, 7),
+            (Sigmoid, 3),
+            (Erf, 7),
+            (Erfc, 9),
+            (Expm1, 5),
+            (Log1p, 3),
+            (Sin, 3),
+            (Cos, 3),
+        ];
+        for (function, ulps) in limits {
             let output = output_of(input.len(), 0.5, |workers, output| function.apply(workers, &input, output));
             let mut in_place = input.clone();
             function.apply_in_place(&Serial, &mut in_place);
