@@ -44,6 +44,12 @@ static SQUARE: Op = UNARY
     .kernel(|setup| kernel_for!(setup, T: number => unary::<T>(1, |x| x.times(x))))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * (x * 2)));
 
+/// No gradient stays no gradient even where the slope is infinite, as it is at zero.
+#[inline(always)]
+fn unless_zero<T: Working>(upstream: T, result: T) -> T {
+    if upstream == T::ZERO { T::ZERO } else { result }
+}
+
 static SQRT: Op = UNARY
     .renamed("Sqrt")
     .kernel(|setup| kernel_for!(setup, T: float => unary(4, T::sqrt)))
@@ -51,7 +57,7 @@ static SQRT: Op = UNARY
 
 static SQRT_GRAD: Op = UNARY_GRAD
     .renamed("SqrtGrad")
-    .kernel(|setup| kernel_for!(setup, T: float => pairwise::<T>(4, |y, dy| 0.5 * dy / y)))
+    .kernel(|setup| kernel_for!(setup, T: float => pairwise::<T>(4, |y, dy| unless_zero(dy, 0.5 * dy / y))))
     .gradient(|cx| second_gradient(cx, |grad, y, _| -(grad / y) * cx.output(0)));
 
 static RSQRT: Op = UNARY
@@ -61,7 +67,9 @@ static RSQRT: Op = UNARY
 
 static RSQRT_GRAD: Op = UNARY_GRAD
     .renamed("RsqrtGrad")
-    .kernel(|setup| kernel_for!(setup, T: float => pairwise::<T>(1, |y, dy| -0.5 * (dy * y) * (y * y))))
+    .kernel(
+        |setup| kernel_for!(setup, T: float => pairwise::<T>(1, |y, dy| unless_zero(dy, -0.5 * (dy * y) * (y * y)))),
+    )
     .gradient(|cx| second_gradient(cx, |grad, y, dy| grad * dy * square(y) * -1.5));
 
 static RECIPROCAL: Op = UNARY
@@ -71,7 +79,7 @@ static RECIPROCAL: Op = UNARY
 
 static RECIPROCAL_GRAD: Op = UNARY_GRAD
     .renamed("ReciprocalGrad")
-    .kernel(|setup| kernel_for!(setup, T: float => pairwise::<T>(1, |y, dy| -dy * y * y)))
+    .kernel(|setup| kernel_for!(setup, T: float => pairwise::<T>(1, |y, dy| unless_zero(dy, -dy * y * y))))
     .gradient(|cx| second_gradient(cx, |grad, y, dy| grad * dy * y * -2));
 
 static INV: Op = RECIPROCAL.renamed("Inv");

@@ -60,7 +60,7 @@ fn find<T: Working, const LARGEST: bool>(workers: &dyn Workers, x: &[T], sizes: 
     let worst = if LARGEST { T::LOWEST } else { T::HIGHEST };
     let beats = |x: T, best: T| if LARGEST { x > best } else { x < best };
     let better = |best: T, x: T| if beats(x, best) { x } else { best };
-    for_each_chunk(workers, positions.len(), 2 * length + 8, positions, |range, positions| {
+    for_each_chunk(workers, positions.len(), (length + 4).saturating_mul(2), positions, |range, positions| {
         vectorized(
             #[inline(always)]
             || {

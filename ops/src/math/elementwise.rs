@@ -93,16 +93,25 @@ pub(crate) fn transcendental(setup: &KernelSetup<'_>, single: Function, double: 
 pub(crate) fn binary<T: Element + Copy>(cost: usize, f: impl Fn(T, T) -> T + Copy + Send + Sync + 'static) -> Kernel {
     Kernel::single(move |cx| {
         let (x, y) = (cx.input(0), cx.input(1));
-        if x.len() > FEW || !(y.rank() == 0 || same_shape(x.shape(), y.shape())) {
-            return zip_inputs(cx, cost, f);
+        if x.len() <= FEW && (y.rank() == 0 || same_shape(x.shape(), y.shape())) {
+            zip_few(cx, 0, f)
+        } else if y.len() <= FEW && x.rank() == 0 {
+            zip_few(cx, 1, |y, x| f(x, y))
+        } else {
+            zip_inputs(cx, cost, f)
         }
-        let mut z = cx.take_input(0);
-        match (z.as_mut_slice::<T>()?, cx.input(1).as_slice::<T>()?) {
-            (x, &[y]) => x.iter_mut().for_each(|x| *x = f(*x, y)),
-            (x, y) => x.iter_mut().zip(y).for_each(|(x, &y)| *x = f(*x, y)),
-        }
-        Ok(z)
     })
+}
+
+/// Overwrites one input, or a copy of it. The other has the same shape or is a scalar.
+#[inline]
+fn zip_few<T: Element + Copy>(cx: &mut KernelContext<'_>, side: usize, f: impl Fn(T, T) -> T) -> Result<Tensor> {
+    let mut result = cx.take_input(side);
+    match (result.as_mut_slice::<T>()?, cx.input(1 - side).as_slice::<T>()?) {
+        (own, &[other]) => own.iter_mut().for_each(|own| *own = f(*own, other)),
+        (own, others) => own.iter_mut().zip(others).for_each(|(own, &other)| *own = f(*own, other)),
+    }
+    Ok(result)
 }
 
 /// [`binary`] for a function too slow to gain from inlining. All such kernels share their code.

@@ -1,8 +1,9 @@
 //! Choosing between two tensors, element by element.
 
-use tensorweir_cpu::{Workers, for_each_broadcast_index, for_each_chunk, vectorized};
+use tensorweir_cpu::{Workers, for_each_chunk, vectorized};
 
 use super::unbroadcast;
+use crate::array::view::View;
 use crate::array::zeros_like;
 use crate::support::prelude::*;
 
@@ -66,7 +67,7 @@ fn choose(workers: &dyn Workers, condition: &Tensor, yes: &Tensor, no: &Tensor) 
     }
     let mut result = Tensor::for_overwrite(yes.dtype(), &shape)?;
     let count = result.len();
-    let whole = |x: &Tensor| if x.len() == count { Ok(x.clone()) } else { repeated(x, &shape) };
+    let whole = |x: &Tensor| if x.len() == count { Ok(x.clone()) } else { repeated(workers, x, &shape) };
     let whole_or_single = |x: &Tensor| if x.len() == 1 { Ok(x.clone()) } else { whole(x) };
     let (condition, yes, no) = (whole(condition)?, whole_or_single(yes)?, whole_or_single(no)?);
     let flags = condition.cells()?;
@@ -74,12 +75,9 @@ fn choose(workers: &dyn Workers, condition: &Tensor, yes: &Tensor, no: &Tensor) 
     Ok(result)
 }
 
-fn repeated(x: &Tensor, shape: &Shape) -> Result<Tensor> {
+fn repeated(workers: &dyn Workers, x: &Tensor, shape: &Shape) -> Result<Tensor> {
     let mut result = Tensor::for_overwrite(x.dtype(), shape)?;
-    dispatch_cells!(x.dtype(), T => {
-        let (from, to) = (x.cells::<T>()?, result.cells_mut::<T>()?);
-        for_each_broadcast_index(x.shape(), shape, &mut |source, target| to[target].clone_from(&from[source]));
-    });
+    View::dense(shape).copy(workers, &mut result, x, &View::broadcast(x.shape(), shape)?)?;
     Ok(result)
 }
 
