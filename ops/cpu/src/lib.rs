@@ -30,6 +30,7 @@ pub use conv::Convolution;
 pub use elementwise::{Shaped, for_each_broadcast_index, map, map_in_place, zip, zip_in_place};
 pub use gemm::{GemmElement, Matrix, gemm, gemm_batched};
 pub use math::{Function, log_softmax, softmax};
+pub use number::Number;
 pub use optimizer::{Adam, Momentum, gradient_descent};
 pub use parallel::{Outputs, for_each_chunk, for_each_range};
 pub use philox::{Distribution, Philox};

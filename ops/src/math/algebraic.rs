@@ -34,7 +34,9 @@ static ABS: Op = NEG
 static SIGN: Op = NEG
     .renamed("Sign")
     .kernel(|setup| {
-        kernel_for!(setup, T: float => unary::<T>(1, |x| if x == 0.0 { 0.0 } else { x.signum() }), signed => unary(1, T::signum))
+        kernel_for!(setup, T:
+            float => unary::<T>(1, |x| if x == 0.0 { 0.0 } else { x.signum() }),
+            signed => unary(1, T::signum))
     })
     .gradient(|cx| unary_gradient(cx, |_, x, _| zeros_like(x)));
 

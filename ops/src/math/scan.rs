@@ -146,5 +146,5 @@ macro_rules! scans {
 scans! {
     "sum of": cumsum, cumsum_with = CUMSUM;
     "product of": cumprod, cumprod_with = CUMPROD;
-    "logarithm of the sum of the exponentials of": cumulative_logsumexp, cumulative_logsumexp_with = CUMULATIVE_LOGSUMEXP;
+    "log-sum-exp of": cumulative_logsumexp, cumulative_logsumexp_with = CUMULATIVE_LOGSUMEXP;
 }

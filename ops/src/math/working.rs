@@ -17,43 +17,34 @@ pub(crate) fn working_dtype(dtype: DType) -> DType {
     }
 }
 
-/// A working type: `f32`, `f64`, `i32`, `i64` or `u64`.
+/// What kernels need of a working type: `f32`, `f64`, `i32`, `i64` or `u64`.
 pub(crate) trait Working: Arithmetic {
     /// Nothing is smaller.
     const LOWEST: Self;
     /// Nothing is larger.
     const HIGHEST: Self;
 
-    /// Whether this is a NaN.
-    #[inline(always)]
-    fn is_unordered(self) -> bool {
-        self.partial_cmp(&self).is_none()
-    }
-
     /// The maximum, or NaN if either is NaN.
-    #[inline(always)]
-    fn larger(self, other: Self) -> Self {
-        if (other > self) | other.is_unordered() { other } else { self }
-    }
-
+    fn larger(self, other: Self) -> Self;
     /// The minimum, or NaN if either is NaN.
+    fn smaller(self, other: Self) -> Self;
+}
+
+// Not a supertrait, since its other names clash with those of `Arithmetic`.
+impl<T: Arithmetic + tensorweir_cpu::Number> Working for T {
+    const LOWEST: T = <T as tensorweir_cpu::Number>::LOWEST;
+    const HIGHEST: T = <T as tensorweir_cpu::Number>::HIGHEST;
+
     #[inline(always)]
-    fn smaller(self, other: Self) -> Self {
-        if (other < self) | other.is_unordered() { other } else { self }
+    fn larger(self, other: T) -> T {
+        tensorweir_cpu::Number::larger(self, other)
+    }
+
+    #[inline(always)]
+    fn smaller(self, other: T) -> T {
+        tensorweir_cpu::Number::smaller(self, other)
     }
 }
-
-macro_rules! working {
-    ($($type:ty),*: $lowest:ident, $highest:ident) => {$(
-        impl Working for $type {
-            const LOWEST: Self = <$type>::$lowest;
-            const HIGHEST: Self = <$type>::$highest;
-        }
-    )*};
-}
-
-working!(f32, f64: NEG_INFINITY, INFINITY);
-working!(i32, i64, u64: MIN, MAX);
 
 /// Like `dispatch!`, over the working types among `float`, `signed`, `integer` or `number`.
 macro_rules! dispatch_working {

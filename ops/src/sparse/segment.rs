@@ -155,7 +155,7 @@ fn backward_kernel(setup: &KernelSetup<'_>, combiner: Combiner) -> Result<Kernel
             ids.iter().for_each(|&id| sizes[id] += 1);
         }
         let weights: Vec<T> = sizes.into_iter().map(|size| combiner.divisor(size).recip() as T).collect();
-        let contribution = |entry: usize| Contribution { from: ids[entry], to: indices[entry], weight: weights[ids[entry]] };
+        let contribution = |at: usize| Contribution { from: ids[at], to: indices[at], weight: weights[ids[at]] };
         let result = weighted_rows(&workers, cx.input(0), rows, ids.len(), contribution)?;
         cx.output(0, result);
         Ok(())
