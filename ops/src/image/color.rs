@@ -48,7 +48,7 @@ static ADJUST_CONTRAST: Op = RECOLOR
     .renamed("AdjustContrastv2")
     .inputs(&["images: T", "contrast_factor: float32"])
     .shape(shapes::unchanged)
-    .kernel(|setup| real_kernel!(setup, F => |cx| stretch_contrast::<F>(cx)))
+    .kernel(|setup| real_kernel!(setup, F => stretch_contrast::<F>))
     .gradient(|cx| {
         let (upstream, images) = (cx.upstream(0), cx.input(0));
         let mean = |x| reduce_mean_with(x, [-3, -2], ReduceOptions::KEEP);

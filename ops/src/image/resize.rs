@@ -81,7 +81,10 @@ fn plan(cx: &KernelContext<'_>, grid: PixelGrid) -> Result<([Side; 2], [usize; 4
 
 fn resample_kernel(setup: &KernelSetup<'_>, taps: fn(Side) -> Taps) -> Result<Kernel> {
     let grid = PixelGrid::of(setup.attrs())?;
-    Ok(Kernel::single(move |cx| resample::<f32>(&workers(cx), cx.input(0), plan(cx, grid)?.0.map(taps))))
+    Ok(Kernel::single(move |cx| {
+        let (sides, [_, height, width, _]) = plan(cx, grid)?;
+        resample::<f32>(&workers(cx), cx.input(0), [height, width], &|axis| Ok(taps(sides[axis])))
+    }))
 }
 
 fn gradient_kernel(setup: &KernelSetup<'_>, taps: fn(Side) -> Taps) -> Result<Kernel> {
@@ -101,10 +104,9 @@ fn send_back<F: Real>(
     dtype: DType,
 ) -> Result<Tensor> {
     let resized = image_sizes(cx.input(0).shape())?;
-    let along = |axis: usize| {
-        taps(Side { grid, original: original[axis], resized: resized[axis + 1] }).transposed(original[axis])
-    };
-    narrowed(&workers(cx), resample::<F>(&workers(cx), cx.input(0), [along(0), along(1)])?, dtype)
+    let along =
+        |axis: usize| Ok(taps(Side { grid, original: original[axis], resized: resized[axis + 1] }).transposed());
+    narrowed(&workers(cx), resample::<F>(&workers(cx), cx.input(0), original, &along)?, dtype)
 }
 
 fn linear_taps(side: Side) -> Taps {
@@ -139,7 +141,7 @@ fn area_taps(side: Side) -> Taps {
     })
 }
 
-/// Calls `fill` with the image, the height within it, and the cells of each row of a new tensor.
+/// Calls `fill` with the image, the height within it, and the cells of each row of an output that is not empty.
 fn for_each_row<T: Element, O: Element>(
     cx: &KernelContext<'_>,
     images: &[T],
@@ -147,9 +149,6 @@ fn for_each_row<T: Element, O: Element>(
     [batch, height, width, channels]: [usize; 4],
     fill: impl Fn(&[T], usize, &mut [O]) + Sync,
 ) {
-    if output.is_empty() {
-        return;
-    }
     let image_len = images.len() / batch;
     for_each_chunk(&workers(cx), batch * height, width * (channels + 12), output, |rows, output| {
         for (row, output) in rows.zip(output.chunks_exact_mut(width * channels)) {
@@ -161,6 +160,9 @@ fn for_each_row<T: Element, O: Element>(
 fn bilinear<T: Element + Copy + Into<f32>>(cx: &KernelContext<'_>, images: &Tensor, grid: PixelGrid) -> Result<Tensor> {
     let ([down, across], sizes @ [.., channels]) = plan(cx, grid)?;
     let (mut output, row_len) = (Tensor::for_overwrite(DType::F32, sizes)?, across.original * channels);
+    if output.is_empty() {
+        return Ok(output);
+    }
     let columns: Vec<Between> = (0..across.resized).map(|x| across.between(x)).collect();
     for_each_row::<T, f32>(cx, images.as_slice()?, output.as_mut_slice()?, sizes, |image, y, output| {
         let y = down.between(y);
@@ -178,6 +180,9 @@ fn bilinear<T: Element + Copy + Into<f32>>(cx: &KernelContext<'_>, images: &Tens
 fn nearest<T: Element>(cx: &KernelContext<'_>, grid: PixelGrid) -> Result<Tensor> {
     let ([down, across], sizes @ [.., channels]) = plan(cx, grid)?;
     let mut output = Tensor::for_overwrite(cx.input(0).dtype(), sizes)?;
+    if output.is_empty() {
+        return Ok(output);
+    }
     let starts: Vec<usize> = (0..across.resized).map(|x| across.nearest(x) * channels).collect();
     for_each_row::<T, T>(cx, cx.input(0).cells()?, output.cells_mut()?, sizes, |image, y, output| {
         let row = &image[down.nearest(y) * across.original * channels..];

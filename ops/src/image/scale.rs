@@ -21,8 +21,9 @@ static SCALE: Op = RESIZE
         let filter = Filter::of(setup.attrs())?;
         Ok(Kernel::single(move |cx| {
             let ([_, height, width, _], size) = (image_sizes(cx.input(0).shape())?, sides(cx.input(1))?);
-            let taps = [filter.taps(cx, 0, height, size[0])?, filter.taps(cx, 1, width, size[1])?];
-            resample::<f32>(&workers(cx), cx.input(0), taps)
+            resample::<f32>(&workers(cx), cx.input(0), size, &|axis| {
+                filter.taps(cx, axis, [height, width][axis], size[axis])
+            })
         }))
     })
     .gradient(|cx| {
@@ -40,12 +41,9 @@ static SCALE_GRAD: Op = Op::new("ScaleAndTranslateGrad")
         let filter = Filter::of(setup.attrs())?;
         Ok(Kernel::single(move |cx| {
             let (resized, original) = (image_sizes(cx.input(0).shape())?, image_sizes(cx.input(1).shape())?);
-            let along = |axis: usize| {
-                filter
-                    .taps(cx, axis, original[axis + 1], resized[axis + 1])
-                    .map(|taps| taps.transposed(original[axis + 1]))
-            };
-            resample::<f32>(&workers(cx), cx.input(0), [along(0)?, along(1)?])
+            let along =
+                |axis: usize| filter.taps(cx, axis, original[axis + 1], resized[axis + 1]).map(Taps::transposed);
+            resample::<f32>(&workers(cx), cx.input(0), [original[1], original[2]], &along)
         }))
     });
 

@@ -59,13 +59,15 @@ impl PoolWindow {
 
 /// Gives a kernel its window in each run.
 pub(super) enum WindowSource {
-    Attributes(PoolWindow),
+    Attributes(Box<PoolWindow>),
     Inputs(Attrs),
 }
 
 impl WindowSource {
     pub fn new(attrs: &Attrs) -> Result<WindowSource> {
-        Ok(PoolWindow::of(attrs)?.map_or_else(|| WindowSource::Inputs(attrs.clone()), WindowSource::Attributes))
+        Ok(PoolWindow::of(attrs)?
+            .map(Box::new)
+            .map_or_else(|| WindowSource::Inputs(attrs.clone()), WindowSource::Attributes))
     }
 
     pub fn get(&self, cx: &KernelContext<'_>) -> Result<Cow<'_, PoolWindow>> {

@@ -77,7 +77,7 @@ fn sample_classes<I: Element>(cx: &KernelContext<'_>, source: &Source, to_index:
     let draws = Tensor::build([batch, samples], |draws| stream.fill_f64(&workers, Distribution::Uniform, draws))?;
     let (draws, mut weights) = (draws.as_slice::<f64>()?, widened::<f64>(&workers, cx.input(0))?.into_owned());
     let outputs = (weights.as_mut_slice::<f64>()?, output.as_mut_slice::<I>()?);
-    for_each_chunk(&workers, batch, 50 * (classes + samples), outputs, |rows, (weights, output)| {
+    for_each_chunk(&workers, batch, (classes + samples).saturating_mul(50), outputs, |rows, (weights, output)| {
         let draws = draws[rows.start * samples..].chunks(samples.max(1));
         for ((weights, output), draws) in weights.chunks_mut(classes).zip(output.chunks_mut(samples.max(1))).zip(draws)
         {

@@ -1,6 +1,6 @@
 //! JPEG files.
 
-use jpeg_encoder::{ColorType, Encoder, PixelDensity, PixelDensityUnit, SamplingFactor};
+use jpeg_encoder::{ChromaSubsamplingMethod, ColorType, Encoder, PixelDensity, PixelDensityUnit, SamplingFactor};
 use tensorweir_core::Error;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -16,12 +16,14 @@ const MOST_PIXELS_PER_BYTE: usize = 64 * 8;
 const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
 const XMP_NAMESPACE: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
 
+type Decoder<'f> = JpegDecoder<ZCursor<&'f [u8]>>;
+
 fn damaged(cause: DecodeErrors) -> Error {
     error!(InvalidArgument, "the JPEG file is damaged: {}", cause.to_string().trim())
 }
 
 /// A decoder that has read the headers, and the height, width and channels in them.
-fn open(file: &[u8]) -> Result<(JpegDecoder<ZCursor<&[u8]>>, [usize; 3])> {
+fn open(file: &[u8]) -> Result<(Decoder<'_>, [usize; 3])> {
     let options = DecoderOptions::default().set_max_width(u16::MAX.into()).set_max_height(u16::MAX.into());
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
     decoder.decode_headers().map_err(damaged)?;
@@ -72,7 +74,7 @@ impl JpegReading {
         let (width, height) = decoder.output_dimensions().unwrap_or_default();
         let mut image = Tensor::try_zeros(DType::U8, [height, width, colors.num_components()])?;
         decoder.decode_into(image.as_mut_slice()?).map_err(damaged)?;
-        with_channels::<u8>(image, channels)
+        with_channels(image, channels, u8::MAX)
     }
 }
 
@@ -120,6 +122,7 @@ impl JpegWriting {
         let mut file = Vec::new();
         let mut encoder = Encoder::new(&mut file, quality as u8);
         encoder.set_sampling_factor(self.sampling);
+        encoder.set_chroma_subsampling_method(ChromaSubsamplingMethod::Average);
         encoder.set_progressive(self.is_progressive);
         encoder.set_optimized_huffman_tables(self.optimizes);
         encoder.set_density(self.density);

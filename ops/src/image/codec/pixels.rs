@@ -1,6 +1,6 @@
 //! Bringing decoded pixels, `[height, width, channels]` of `u8` or `u16`, into the form that was asked for.
 
-use num_traits::{AsPrimitive, PrimInt};
+use num_traits::AsPrimitive;
 
 use crate::support::prelude::*;
 
@@ -16,10 +16,10 @@ pub(super) fn check_declared_size([height, width]: [usize; 2], bytes: usize, den
     Ok(())
 }
 
-/// Converts among gray and RGB, each with or without opacity.
-pub(super) fn with_channels<T>(image: Tensor, channels: usize) -> Result<Tensor>
+/// Converts among gray and RGB, each with or without opacity. An image that has none gets `opaque`.
+pub(super) fn with_channels<T>(image: Tensor, channels: usize, opaque: T) -> Result<Tensor>
 where
-    T: Element + PrimInt + AsPrimitive<u32>,
+    T: Element + AsPrimitive<u32>,
     u32: AsPrimitive<T>,
 {
     let (stored, samples) = (image.shape()[2], image.as_slice::<T>()?);
@@ -37,7 +37,7 @@ where
                 (false, _) => to.fill(from[0]),
             }
             if channels.is_multiple_of(2) {
-                to[channels - 1] = if stored.is_multiple_of(2) { from[stored - 1] } else { T::max_value() };
+                to[channels - 1] = if stored.is_multiple_of(2) { from[stored - 1] } else { opaque };
             }
         }
     })

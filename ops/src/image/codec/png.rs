@@ -20,6 +20,8 @@ pub(super) fn decode(file: &[u8], channels: Option<usize>) -> Result<Tensor> {
     let header = decoder.read_header_info().map_err(invalid)?;
     let (height, width, stored) = (header.height as usize, header.width as usize, header.color_type);
     check_declared_size([height, width], file.len(), MOST_BITS_PER_BYTE / header.bits_per_pixel())?;
+    // As in TensorFlow, this is not scaled up to a byte for a file with fewer bits.
+    let opaque = u16::MAX >> (16 - header.bit_depth as u8);
     let mut reader = decoder.read_info().map_err(invalid)?;
     let (expanded, depth) = reader.output_color_type();
     // A colour that is marked as transparent adds a channel only to a palette.
@@ -28,10 +30,10 @@ pub(super) fn decode(file: &[u8], channels: Option<usize>) -> Result<Tensor> {
     let mut image = Tensor::try_zeros(dtype, [height, width, expanded.samples()])?;
     reader.next_frame(image.as_bytes_mut()?).map_err(invalid)?;
     if dtype == DType::U8 {
-        return with_channels::<u8>(image, channels);
+        return with_channels(image, channels, opaque as u8);
     }
     swap_byte_order(&mut image)?;
-    with_channels::<u16>(image, channels)
+    with_channels(image, channels, opaque)
 }
 
 /// Files are big-endian.
