@@ -1,4 +1,26 @@
 //! TensorFlow 1's execution model in Rust, without TensorFlow.
+//!
+//! Build a [`Graph`] of placeholders, variables and ops, then have a [`Session`] run the parts that you ask for.
+//!
+//! ```
+//! use tensorweir::prelude::*;
+//!
+//! let g = tensorweir::graph();
+//! let x = g.placeholder::<f32>("x", [-1]);
+//! let slope = g.variable("slope", 0f32);
+//! let loss = ops::mean(ops::square(x * slope - 3.0 * x));
+//! let step = train::GradientDescent::new(0.1).minimize(loss)?;
+//!
+//! let session = Session::new(&g)?;
+//! session.run(&[], g.initializer())?;
+//! for _ in 0..50 {
+//!     session.run(&[x.feed([1f32, 2.0])], step)?;
+//! }
+//! assert_eq!(format!("{:.3}", session.run(&[], slope)?), "3.000");
+//! # Ok::<(), tensorweir::Error>(())
+//! ```
+//!
+//! Items that this documentation does not show are internal, and may change in any release.
 
 pub use tensorweir_core::op::{Grad, IndexedSlices};
 pub use tensorweir_core::runtime::{CancelToken, ResourceHandle};
@@ -61,3 +83,8 @@ pub mod prelude {
         Variables, gradients, nn, ops, random, summary, train,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+struct Manual;

@@ -34,6 +34,7 @@ enum Preset {
     String(&'static str),
     DType(DType),
     UnknownShape,
+    ScalarShape,
     Ints(&'static [i64]),
     Empty,
 }
@@ -91,6 +92,8 @@ constructors! {
     shape() => Kind::Shape, false, Preset::Required;
     /// A shape, of unknown rank by default.
     shape_or_unknown() => Kind::Shape, false, Preset::UnknownShape;
+    /// A shape, that of a scalar by default.
+    shape_or_scalar() => Kind::Shape, false, Preset::ScalarShape;
     /// A list of shapes.
     shapes() => Kind::Shape, true, Preset::Required;
     /// A tensor.
@@ -154,6 +157,7 @@ impl Attr {
             Preset::String(text) => bytes::Bytes::from_static(text.as_bytes()).into(),
             Preset::DType(dtype) => dtype.into(),
             Preset::UnknownShape => PartialShape::UNKNOWN.into(),
+            Preset::ScalarShape => PartialShape::SCALAR.into(),
             Preset::Ints(values) => values.into(),
             Preset::Empty => AttrValue::List(Vec::new()),
         })

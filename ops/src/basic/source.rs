@@ -1,6 +1,6 @@
 //! Constants and placeholders.
 
-use super::IDENTITY;
+use super::pass_gradient;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&CONST, &PLACEHOLDER, &PLACEHOLDER_V2, &PLACEHOLDER_WITH_DEFAULT];
@@ -28,13 +28,25 @@ static PLACEHOLDER: Op = Op::new("Placeholder")
 
 static PLACEHOLDER_V2: Op = PLACEHOLDER.renamed("PlaceholderV2");
 
-static PLACEHOLDER_WITH_DEFAULT: Op = IDENTITY
-    .renamed("PlaceholderWithDefault")
+static PLACEHOLDER_WITH_DEFAULT: Op = Op::new("PlaceholderWithDefault")
     .inputs(&["input: dtype"])
     .outputs(&["output: dtype"])
     .attrs(&[Attr::dtype("dtype", DTypes::ANY), Attr::shape("shape")])
     .shape(|cx| cx.input(0).merge(&cx.attr("shape")?).and_then(|_| shapes::declared(cx)))
-    .known(|_, _| Known::Nothing);
+    .kernel(|setup| {
+        let shape: PartialShape = setup.attr("shape")?;
+        Ok(Kernel::single(move |cx| {
+            let default = cx.take_input(0);
+            ensure!(
+                shape.admits(default.shape()),
+                InvalidArgument,
+                "the default has shape {}, not {shape}",
+                default.shape()
+            );
+            Ok(default)
+        }))
+    })
+    .gradient(pass_gradient);
 
 /// A placeholder that takes the value of `default` in the runs that do not feed it.
 #[track_caller]

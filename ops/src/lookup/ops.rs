@@ -36,7 +36,7 @@ const VALUES: DTypes = DTypes::NUMBER.with(DType::Bool).with(DType::String);
 
 /// A table without a shared name goes by its node's name, whatever `use_node_name_sharing` says.
 const TABLE_ATTRS: &[Attr] = &[
-    Attr::shape_or_unknown("value_shape"),
+    Attr::shape_or_scalar("value_shape"),
     Attr::string_or("container", ""),
     Attr::string_or("shared_name", ""),
     Attr::flag("use_node_name_sharing", false),
