@@ -2,7 +2,7 @@
 
 use tensorweir_cpu::Workers;
 
-use super::ints::{ANY_T, index_type, known_per_axis, per_axis, settled, shape_from};
+use super::ints::{ANY_T, SizeAndValue, index_type, known_per_axis, per_axis, settled, shape_from};
 use super::view::View;
 use super::{math, reshape, shape_as, size, stack};
 use crate::support::prelude::*;
@@ -108,8 +108,8 @@ static TILE: Op = Op::new("Tile")
         Ok(vec![reshape(math::reduce_sum(reshape(cx.upstream(0), interleaved), copies), own).into()])
     });
 
-fn tiled(axes: impl IntoIterator<Item = (Dim, Option<i64>)>) -> Result<PartialShape> {
-    let repeat = |(size, times): (Dim, Option<i64>)| match times {
+fn tiled(axes: impl IntoIterator<Item = SizeAndValue>) -> Result<PartialShape> {
+    let repeat = |(size, times): SizeAndValue| match times {
         Some(times @ ..0) => bail!(InvalidArgument, "cannot repeat a dimension {times} times"),
         _ => Ok(size * times.map_or(Dim::UNKNOWN, Dim::from_signed)),
     };

@@ -77,8 +77,11 @@ pub(super) fn known_picks(
     values.and_then(|values| pick(&values)).map_or(Known::Nothing, Known::Ints)
 }
 
+/// What is known of a dimension, and of the element of an operand that goes with it.
+pub(super) type SizeAndValue = (Dim, Option<i64>);
+
 /// What is known of a vector operand with one element per dimension of the first input, whose sizes come with it.
-pub(super) fn known_per_axis(cx: &ShapeContext<'_>, index: usize) -> Result<Option<Vec<(Dim, Option<i64>)>>> {
+pub(super) fn known_per_axis(cx: &ShapeContext<'_>, index: usize) -> Result<Option<Vec<SizeAndValue>>> {
     let [length] = cx.input(index).with_rank()?;
     length.merge(cx.input(0).rank()).map_err(|error| error.context("one value per dimension is needed"))?;
     let values = cx.partial_ints(index).or_else(|| Some(vec![None; cx.input(0).rank()?]));

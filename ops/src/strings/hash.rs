@@ -3,6 +3,7 @@
 use siphasher::sip::SipHasher24;
 use tensorweir_cpu::for_each_chunk;
 
+use super::fingerprint::fingerprint64;
 use super::texts::ELEMENTWISE;
 use crate::support::prelude::*;
 
@@ -14,7 +15,7 @@ static FAST: Op = ELEMENTWISE
     .renamed("StringToHashBucketFast")
     .outputs(&["output: int64"])
     .attrs(&[NUM_BUCKETS])
-    .kernel(|setup| bucketing(setup, farmhash::fingerprint64));
+    .kernel(|setup| bucketing(setup, fingerprint64));
 
 static STRONG: Op = FAST.renamed("StringToHashBucketStrong").attrs(&[NUM_BUCKETS, Attr::ints("key")]).kernel(|setup| {
     let key: Vec<i64> = setup.attr("key")?;

@@ -4,6 +4,7 @@ mod as_string;
 mod binary;
 mod csv;
 mod edit;
+mod fingerprint;
 mod format;
 mod hash;
 mod join;

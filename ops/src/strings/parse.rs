@@ -24,7 +24,7 @@ pub(crate) fn parsed(x: &Tensor, dtype: DType, default: Option<&Tensor>) -> Resu
     dispatch!([f32, f64, i32, i64, u32, u64, Bytes], dtype, T => {
         let default = default.map(Tensor::scalar::<T>).transpose()?;
         super::texts::converted(x, |text| {
-            let value = default.clone().filter(|_| text.is_empty()).or_else(|| T::parse(text));
+            let value = default.as_ref().filter(|_| text.is_empty()).cloned().or_else(|| T::parse(text));
             value.ok_or_else(|| error!(InvalidArgument, "{} is not a valid {dtype}", shown(text)))
         })
     })

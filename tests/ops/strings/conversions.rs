@@ -79,3 +79,14 @@ fn malformed_csv_is_refused() {
         assert_invalid(mention, |g| strings::decode_csv(g.constant(line), &[0.into(), [0; 0].into()])[0]);
     }
 }
+
+/// One length for each path through the hash, with the buckets that TensorFlow 2.22 gives.
+#[test]
+fn fingerprints_of_every_length_are_tensorflows() {
+    let texts = [0, 3, 7, 16, 32, 64, 65, 128, 200].map(|length| (0..length).collect::<tensorweir::Bytes>());
+    let buckets = eval(|g| strings::to_hash_bucket_fast(g.constant(texts), 1_000_003));
+    assert_eq!(
+        buckets.to_vec::<i64>().unwrap(),
+        [377723, 28779, 787455, 898433, 700527, 849313, 559327, 105633, 568369]
+    );
+}
