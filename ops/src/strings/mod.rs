@@ -25,7 +25,7 @@ pub use join::{join, reduce_join};
 pub use matching::{regex_full_match, regex_replace};
 pub use parse::to_number;
 pub use printf::Notation;
-pub use split::{Tokens, split};
+pub use split::split;
 
 pub(crate) static FAMILY: crate::Family = &[
     as_string::OPS,

@@ -1,6 +1,7 @@
 //! Cutting strings into tokens.
 
 use super::texts::{is_space, pieces, text_of, trim_start};
+use crate::sparse::SparseTensor;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&SPLIT, &SPLIT_V2];
@@ -70,21 +71,10 @@ fn splitting(cut: impl Fn(&[u8], &[u8], Emit<'_>) + Send + Sync + 'static) -> Ke
     })
 }
 
-/// The tokens of a vector of strings, as a sparse matrix with a row for each string.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Tokens<'g> {
-    /// The row and column of each token, as `int64` `[count, 2]`.
-    pub indices: Output<'g>,
-    /// The tokens, row by row.
-    pub values: Output<'g>,
-    /// The number of strings, and the most tokens in any.
-    pub dense_shape: Output<'g>,
-}
-
-/// Cuts each string of a vector at every `separator`. An empty one cuts at runs of white space.
+/// Cuts each string of a vector at every `separator`, or with an empty one at runs of white space.
+/// The result is a matrix with the tokens of one string in each row.
 #[track_caller]
-pub fn split<'g>(x: Output<'g>, separator: impl Operand<'g>) -> Tokens<'g> {
+pub fn split<'g>(x: Output<'g>, separator: impl Operand<'g>) -> SparseTensor<'g> {
     let [indices, values, dense_shape] = x.apply(&SPLIT_V2).input(separator).outputs();
-    Tokens { indices, values, dense_shape }
+    SparseTensor { indices, values, dense_shape }
 }
