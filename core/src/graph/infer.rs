@@ -95,7 +95,7 @@ fn fold(node: &Node, inputs: &[&OutputInfo]) -> Option<Vec<Option<Tensor>>> {
     let device = Device::new(DeviceSpec::ANY);
     let kernel = node.op.make_kernel(&KernelSetup::new(&node.name, &node.attrs, &device)).ok()?;
     let KernelBody::Immediate(run) = kernel.into_body() else { return None };
-    let step = StepContext { pool: ThreadPool::global(), rendezvous: None };
+    let step = StepContext { pool: ThreadPool::global(), rendezvous: None, abort: None };
     // A failure is left for the run that needs the node.
     catch_panic(|| run(&mut KernelContext::new(&mut slots, &input_slots, &output_slots, step))).ok()?;
     Some(slots.split_off(first_output))

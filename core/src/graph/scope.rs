@@ -127,8 +127,8 @@ impl Graph {
         build()
     }
 
-    /// Runs `build` free of the enclosing control dependencies, as the making of a variable needs.
-    pub fn without_control_dependencies<R>(&self, build: impl FnOnce() -> R) -> R {
+    /// Runs `build` free of the enclosing control dependencies, branches and loops, as the making of a variable needs.
+    pub fn init_scope<R>(&self, build: impl FnOnce() -> R) -> R {
         let _scope = self.enter(|scope| scope.controls.clear());
         build()
     }

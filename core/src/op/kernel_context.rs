@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::runtime::{Rendezvous, StepContext, ThreadPool};
+use crate::runtime::{CancelToken, Rendezvous, StepContext, ThreadPool};
 use crate::{Result, Tensor, error};
 
 /// Where an input lies among an executor's slots.
@@ -86,6 +86,12 @@ impl<'a> KernelContext<'a> {
     #[inline]
     pub fn pool(&self) -> &'a ThreadPool {
         self.step.pool
+    }
+
+    /// A token that is cancelled when the run fails, times out or is cancelled. A waiting kernel withdraws its request
+    /// then, so that nothing is handed to a run that is over.
+    pub fn cancellation(&self) -> CancelToken {
+        self.step.abort.cloned().unwrap_or_default()
     }
 
     #[doc(hidden)]

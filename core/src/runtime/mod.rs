@@ -22,4 +22,6 @@ pub struct StepContext<'a> {
     pub pool: &'a ThreadPool,
     /// Present when the step has Send or Recv nodes.
     pub rendezvous: Option<&'a Arc<dyn Rendezvous>>,
+    /// Raised when the step fails or is given up. Present when the step has nodes that wait.
+    pub abort: Option<&'a CancelToken>,
 }

@@ -236,5 +236,5 @@ fn create<'g>(graph: &'g Graph, name: &str, initial: impl FnOnce() -> Output<'g>
         graph.name_scope(&own_scope, || handle.apply(&ASSIGN_VARIABLE).input(initial).named("Assign").operation());
         Variable { handle }
     };
-    graph.as_caller(|| graph.without_control_dependencies(build))
+    graph.as_caller(|| graph.init_scope(build))
 }

@@ -70,8 +70,7 @@ impl Saver {
                 basic::group(graph, variables.iter().zip(values).map(|((_, variable), value)| variable.assign(value)));
             Ok::<_, Error>((prefix.endpoint()?, save.target()?, restore.target()?))
         };
-        let (prefix, save, restore) =
-            graph.as_caller(|| graph.without_control_dependencies(|| graph.name_scope("save", build)))?;
+        let (prefix, save, restore) = graph.as_caller(|| graph.init_scope(|| graph.name_scope("save", build)))?;
         Ok(Saver { prefix, save, restore, entries, max_to_keep: Some(5) })
     }
 

@@ -52,7 +52,7 @@ pub(crate) fn companion<'g>(primary: Variable<'g>, name: &str, initial: impl FnO
         let name = graph.free_name(name);
         graph.untrained_variable(&name, graph.name_scope(&format!("{name}/Initializer/"), initial))
     };
-    graph.without_control_dependencies(|| graph.colocate_with(primary.handle(), || graph.name_scope("", build)))
+    graph.init_scope(|| graph.colocate_with(primary.handle(), || graph.name_scope("", build)))
 }
 
 /// The tensor that the variable's initializer assigns.

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub(super) use state::Dataflow;
 use state::State;
 use tensorweir_core::op::{Done, KernelContext, catch_panic};
-use tensorweir_core::runtime::{Rendezvous, StepContext, ThreadPool};
+use tensorweir_core::runtime::{CancelToken, Rendezvous, StepContext, ThreadPool};
 use tensorweir_core::wording::listing;
 use tensorweir_core::{Error, Result, Tensor};
 
@@ -26,6 +26,8 @@ struct Run {
     most_helpers: usize,
     is_timed: bool,
     rendezvous: Option<Arc<dyn Rendezvous>>,
+    /// Raised on failure, for the kernels that wait.
+    abort: CancelToken,
     state: Mutex<State>,
     /// Ends the idle caller's wait.
     has_news: AtomicBool,
@@ -40,8 +42,16 @@ pub(super) fn run(
 ) -> Result<Vec<Tensor>> {
     let rendezvous = program.straight_line.is_none().then(|| Arc::new(LocalRendezvous::new()) as Arc<dyn Rendezvous>);
     let (state, has_news) = (Mutex::new(State::new(program, feeds)), AtomicBool::new(false));
-    let run =
-        Arc::new(Run { program: Arc::clone(program), limits, most_helpers, is_timed, rendezvous, state, has_news });
+    let run = Arc::new(Run {
+        program: Arc::clone(program),
+        limits,
+        most_helpers,
+        is_timed,
+        rendezvous,
+        abort: CancelToken::new(),
+        state,
+        has_news,
+    });
     let _registration = run.limits.cancel.as_ref().map(|token| {
         let run = Arc::clone(&run);
         token.on_cancel(move || run.wake_caller(&mut run.state.lock()))
@@ -55,6 +65,7 @@ pub(super) fn run(
     drop((state, leftovers));
     if let (Err(error), Some(rendezvous)) = (&outcome, &run.rendezvous) {
         rendezvous.abort(error);
+        run.abort.cancel();
     }
     outcome
 }
@@ -120,7 +131,7 @@ impl Run {
         let input_count = task.inputs.len();
         let inputs = &program.dataflow.own_inputs[..input_count];
         let outputs = &program.dataflow.own_slots[input_count..slots.len()];
-        let step = StepContext { pool: self.pool(), rendezvous: self.rendezvous.as_ref() };
+        let step = StepContext { pool: self.pool(), rendezvous: self.rendezvous.as_ref(), abort: Some(&self.abort) };
         let began = self.is_timed.then(|| (Instant::now(), ThreadPool::loops_shared_by_this_thread()));
         let outcome = catch_panic(|| match &task.body {
             Body::Immediate(kernel) => {
