@@ -27,11 +27,11 @@ pub use tensorweir_core::runtime::{CancelToken, ResourceHandle};
 pub use tensorweir_core::tensor::Literal;
 pub use tensorweir_core::{
     Bytes, Code, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef, ImportOptions,
-    Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, bf16, f16,
+    Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, Variant, bf16, f16,
 };
 pub use tensorweir_ops::state::{Initializer, TRAINABLE_VARIABLES, Variable, Variables};
 pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
-pub use tensorweir_ops::{image, lookup, nn, random, sparse, strings};
+pub use tensorweir_ops::{image, lists, lookup, nn, random, sparse, strings};
 pub use tensorweir_session::{
     Callable, Fetched, Fetches, NamedTarget, Placement, RunOptions, Scheduling, Session, SessionOptions, TensorId,
     target,

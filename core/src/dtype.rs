@@ -63,6 +63,8 @@ dtypes! {
     String = 7 "string" None,
     /// Handles to state in a session, such as variables.
     Resource = 20 "resource" None,
+    /// [`Variant`](crate::Variant): values such as lists of tensors.
+    Variant = 21 "variant" None,
 }
 
 impl DType {

@@ -21,4 +21,4 @@ pub use graph::{Endpoint, Feed, Graph, GraphDef, ImportOptions, NodeBuilder, Ope
 pub use half::{bf16, f16};
 pub use partial_shape::{Dim, PartialShape};
 pub use shape::Shape;
-pub use tensor::{Element, Tensor};
+pub use tensor::{Element, Tensor, Variant};

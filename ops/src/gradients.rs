@@ -70,7 +70,12 @@ fn differentiate<'g>(ys: &[(Output<'g>, Option<Output<'g>>)], xs: Vec<Output<'g>
 }
 
 fn seed<'g>(y: Output<'g>, weights: Option<Output<'g>>) -> Result<Output<'g>> {
-    ensure!(y.dtype().is_float(), InvalidArgument, "cannot differentiate {y:?}, which is not floating-point");
+    let is_weighted_variant = y.dtype() == DType::Variant && weights.is_some();
+    ensure!(
+        y.dtype().is_float() || is_weighted_variant,
+        InvalidArgument,
+        "cannot differentiate {y:?}, which is not floating-point"
+    );
     let Some(weights) = weights else {
         let ones =
             || if y.shape().rank() == Some(0) { y.alike(1) } else { y.graph().node_of("OnesLike").input(y).output() };
@@ -84,7 +89,7 @@ fn seed<'g>(y: Output<'g>, weights: Option<Output<'g>>) -> Result<Output<'g>> {
 
 /// The tensors whose values change smoothly with the sources.
 fn varying(nodes: &Nodes, sources: &[Port]) -> HashSet<Port> {
-    let can_vary = |info: &OutputInfo| info.dtype.is_float() || info.dtype == DType::Resource;
+    let can_vary = |info: &OutputInfo| info.dtype.is_float() || matches!(info.dtype, DType::Resource | DType::Variant);
     let mut varying: HashSet<Port> = sources.iter().copied().filter(|&port| can_vary(nodes.output(port))).collect();
     let first = sources.iter().map(|port| port.node).min().unwrap_or(usize::MAX);
     for (id, node) in nodes.all().iter().enumerate().skip(first) {

@@ -6,6 +6,7 @@ pub mod basic;
 mod checkpoint;
 mod gradients;
 pub mod image;
+pub mod lists;
 pub mod lookup;
 pub mod math;
 pub mod nn;
@@ -31,6 +32,7 @@ static FAMILIES: &[Family] = &[
     basic::FAMILY,
     checkpoint::FAMILY,
     image::FAMILY,
+    lists::FAMILY,
     lookup::FAMILY,
     math::FAMILY,
     nn::FAMILY,

@@ -67,7 +67,7 @@ impl Draw {
     fn attr_item(&mut self, attr: &Attr, earlier: &Attrs) -> AttrValue {
         match (attr.kind(), attr.allowed_dtypes(), attr.choices()) {
             (_, Some(allowed), _) => {
-                let usable = allowed.iter().filter(|&dtype| dtype != DType::Resource);
+                let usable = allowed.iter().filter(is_drawable);
                 let repeated =
                     earlier.iter().find_map(|(_, value)| usable_dtype(value).filter(|&dtype| allowed.contains(dtype)));
                 repeated
@@ -165,6 +165,10 @@ impl Draw {
     }
 }
 
+fn is_drawable(dtype: &DType) -> bool {
+    !matches!(dtype, DType::Resource | DType::Variant)
+}
+
 fn usable_dtype(value: &AttrValue) -> Option<DType> {
-    if let AttrValue::DType(dtype) = value { Some(*dtype).filter(|&dtype| dtype != DType::Resource) } else { None }
+    if let AttrValue::DType(dtype) = value { Some(*dtype).filter(is_drawable) } else { None }
 }

@@ -2,13 +2,16 @@
 //!
 //! `WEIR_TRIALS` sets the number of trials per op, and `WEIR_OP` picks one op and prints each of its trials.
 
+mod containers;
 mod draw;
+
+use std::time::Duration;
 
 use draw::Draw;
 use rand::Rng;
 use tensorweir::custom::{AttrValue, Attrs, Op, registry};
 use tensorweir::prelude::*;
-use tensorweir::{Code, Result, Scheduling};
+use tensorweir::{Code, Result, RunOptions, Scheduling};
 
 const TRIALS: u64 = 300;
 
@@ -29,10 +32,14 @@ struct Trial<'g> {
     feeds: Vec<Feed>,
     setup: Vec<Operation<'g>>,
     operands: Vec<Tensor>,
+    may_wait: bool,
 }
 
 impl<'g> Trial<'g> {
     fn operand(&mut self, op: &Op, dtype: DType, is_ref: bool) -> Output<'g> {
+        if let Some(container) = self.container(op, dtype, is_ref) {
+            return container;
+        }
         let g = self.graph;
         let attr = |names: &[&str]| names.iter().find_map(|name| self.attrs.get::<DType>(name).ok());
         if dtype == DType::Resource && op.name().contains("Table") {
@@ -78,7 +85,9 @@ impl<'g> Trial<'g> {
         let options = SessionOptions::new().scheduling(Scheduling::Sequential);
         let (outputs, session) = (node.check()?.outputs(), Session::with_options(self.graph, &options)?);
         session.run(&[], &self.setup)?;
-        let (values, ()) = session.run(&self.feeds, (&outputs, node))?;
+        // An op that waits may be waiting for what never comes.
+        let limit = if self.may_wait { Duration::from_millis(2) } else { Duration::from_secs(60) };
+        let (values, ()) = session.run_with(&RunOptions::new().timeout(limit), &self.feeds, (&outputs, node))?;
         let mut misfits = outputs.iter().zip(&values).filter(|(output, value)| !output.shape().admits(value.shape()));
         Ok(misfits.next().map(|(output, value)| format!("{output:?} came out as {}", value.shape())))
     }
@@ -87,8 +96,15 @@ impl<'g> Trial<'g> {
 /// Returns whether the op ran, or a description of its fault.
 fn try_once(op: &'static Op, seed: u64, is_verbose: bool) -> Result<bool, String> {
     let (graph, draw) = (tensorweir::graph(), Draw::new(seed));
-    let mut trial =
-        Trial { graph: &graph, draw, attrs: Attrs::new(), feeds: Vec::new(), setup: Vec::new(), operands: Vec::new() };
+    let mut trial = Trial {
+        graph: &graph,
+        draw,
+        attrs: Attrs::new(),
+        feeds: Vec::new(),
+        setup: Vec::new(),
+        operands: Vec::new(),
+        may_wait: op.may_wait(),
+    };
     let node = trial.build(op);
     let describe = || {
         let attrs: Vec<_> = trial.attrs.iter().map(|(name, value)| format!("{name}={value}")).collect();

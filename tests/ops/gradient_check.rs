@@ -147,7 +147,8 @@ fn nudged(values: &[Tensor], input: usize, element: usize, step: f64) -> Vec<Ten
 
 /// The op types on the floating-point paths from `xs` to `ys`.
 fn ops_between<'g>(xs: &[Output<'g>], ys: &[Output<'g>]) -> Vec<String> {
-    let can_vary = |tensor: &Output<'g>| tensor.dtype().is_float() || tensor.dtype() == DType::Resource;
+    let can_vary =
+        |tensor: &Output<'g>| tensor.dtype().is_float() || matches!(tensor.dtype(), DType::Resource | DType::Variant);
     let nodes = xs[0].graph().operations();
     let mut varying = xs.to_vec();
     for node in nodes.iter().filter(|node| !node.inputs().is_empty()) {

@@ -6,6 +6,7 @@ mod coverage;
 mod gradient_check;
 mod harness;
 mod image;
+mod lists;
 mod lookup;
 mod math;
 mod nn;

@@ -17,7 +17,7 @@ pub enum Known {
     Value(Tensor),
     /// Some elements of an integer scalar or vector, such as a shape with an open batch size.
     Ints(Vec<Option<i64>>),
-    /// For a handle to a variable, the type and shape that the variable holds.
+    /// For a handle to a variable, the type and shape that the variable holds. For a list, those of its items.
     Contents(DType, PartialShape),
 }
 

@@ -64,7 +64,6 @@ pub fn dtype_from_number(number: i32) -> Result<DType> {
         0 => error!(InvalidArgument, "the dtype is not set"),
         8 | 18 => error!(Unimplemented, "complex numbers are not supported"),
         11..=13 | 15 | 16 => error!(Unimplemented, "quantized types are not supported"),
-        21 => error!(Unimplemented, "variant tensors are not supported"),
         _ => error!(Unimplemented, "dtype number {number} is not supported"),
     })
 }
@@ -99,7 +98,7 @@ impl TensorShapeProto {
 }
 
 impl TensorProto {
-    /// The message for a tensor of anything but resource handles.
+    /// The message for a tensor of anything but resource handles and variants.
     pub fn from_tensor(tensor: &Tensor) -> Result<TensorProto> {
         let mut proto = TensorProto {
             dtype: tensor.dtype().number(),
@@ -109,6 +108,7 @@ impl TensorProto {
         match tensor.dtype() {
             DType::String => proto.string_val = tensor.to_vec()?,
             DType::Resource => bail!(Unimplemented, "a resource handle cannot leave its session; read the variable"),
+            DType::Variant => bail!(Unimplemented, "a variant tensor cannot be serialized; stack a list first"),
             _ => proto.tensor_content = Bytes::copy_from_slice(tensor.as_bytes()?),
         }
         Ok(proto)
@@ -119,7 +119,7 @@ impl TensorProto {
         let dtype = dtype_from_number(self.dtype)?;
         let shape = self.tensor_shape.as_ref().map_or(Ok(Shape::SCALAR), TensorShapeProto::to_shape)?;
         match dtype {
-            DType::Resource => bail!(Unimplemented, "stored resource handles are not supported"),
+            DType::Resource | DType::Variant => bail!(Unimplemented, "stored {dtype} tensors are not supported"),
             DType::String if !self.tensor_content.is_empty() => packed_strings(shape, self.tensor_content.clone()),
             _ if !self.tensor_content.is_empty() => Tensor::from_bytes(dtype, shape, &self.tensor_content),
             DType::F16 => listed(shape, &self.half_val, |&bits| f16::from_bits(bits as u16)),

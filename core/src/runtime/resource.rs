@@ -21,6 +21,11 @@ struct Named {
 }
 
 impl ResourceHandle {
+    /// A handle to a new object that is shared with nothing, and lives as long as the handle's clones.
+    pub fn new<T: Any + Send + Sync>(name: &str, object: T) -> ResourceHandle {
+        ResourceHandle(Some(Arc::new(Named { name: name.to_owned(), object: Arc::new(object) })))
+    }
+
     /// The name under which the object is shared.
     pub fn name(&self) -> &str {
         self.0.as_ref().map_or("", |named| &named.name)
@@ -73,9 +78,9 @@ impl Device {
         create: impl FnOnce() -> T,
     ) -> Result<ResourceHandle> {
         let mut shared = self.shared.lock();
-        let handle = shared.entry((container.to_owned(), name.to_owned())).or_insert_with(|| {
-            ResourceHandle(Some(Arc::new(Named { name: name.to_owned(), object: Arc::new(create()) })))
-        });
+        let handle = shared
+            .entry((container.to_owned(), name.to_owned()))
+            .or_insert_with(|| ResourceHandle::new(name, create()));
         handle.get::<T>()?;
         Ok(handle.clone())
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use half::{bf16, f16};
 
 use crate::runtime::ResourceHandle;
-use crate::{DType, Element, Error, Result, Shape, Tensor, dispatch, ensure};
+use crate::{DType, Element, Error, Result, Shape, Tensor, Variant, dispatch, ensure};
 
 /// A Rust value that reads as a tensor: a number, a boolean, a string, or arrays of them nested to any depth.
 ///
@@ -36,7 +36,7 @@ macro_rules! scalars {
     ($($type:ty),*) => { scalars! { $($type => $type, Clone::clone;)* } };
 }
 
-scalars!(f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, bool, Bytes, ResourceHandle);
+scalars!(f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, bool, Bytes, ResourceHandle, Variant);
 scalars! {
     usize => i64, |size: &usize| i64::try_from(*size).unwrap_or(i64::MAX);
     &str => Bytes, |text: &&str| Bytes::copy_from_slice(text.as_bytes());

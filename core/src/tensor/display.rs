@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use bytes::Bytes;
 
 use crate::runtime::ResourceHandle;
-use crate::{DType, Result, Tensor, dispatch};
+use crate::{DType, Result, Tensor, Variant, dispatch};
 
 /// A tensor with more elements than this shows only the edges of each dimension.
 const MOST_SHOWN_WHOLE: usize = 1000;
@@ -101,6 +101,7 @@ fn cell(tensor: &Tensor, index: usize, precision: Option<usize>, whole: bool) ->
     Ok(match (tensor.dtype(), precision) {
         (DType::String, _) => quoted(&tensor.as_slice::<Bytes>()?[index], whole),
         (DType::Resource, _) => format!("{:?}", tensor.as_slice::<ResourceHandle>()?[index]),
+        (DType::Variant, _) => format!("{:?}", tensor.as_slice::<Variant>()?[index]),
         (DType::Bool, _) => tensor.cells::<u8>()?[index].ne(&0).to_string(),
         (dtype, Some(digits)) => dispatch!(number, dtype, T => format!("{:.digits$}", tensor.as_slice::<T>()?[index])),
         (dtype, None) => dispatch!(number, dtype, T => format!("{:?}", tensor.as_slice::<T>()?[index])),

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use half::{bf16, f16};
 
 use super::storage::Storage;
-use crate::DType;
 use crate::runtime::ResourceHandle;
+use crate::{DType, Variant};
 
 /// A Rust type that a [`Tensor`](crate::Tensor) can hold. The set is closed.
 pub trait Element: Stored + Clone + Default + Debug + PartialEq + Send + Sync + 'static {
@@ -65,6 +65,7 @@ macro_rules! boxed {
 
 boxed!(Bytes => String, strings, strings_mut);
 boxed!(ResourceHandle => Resource, handles, handles_mut);
+boxed!(Variant => Variant, variants, variants_mut);
 
 /// Evaluates an expression with `T` standing for the Rust type of a [`DType`].
 ///
@@ -94,7 +95,7 @@ macro_rules! dispatch {
     (any, $($rest:tt)*) => {
         $crate::dispatch!(
             [f32, f64, $crate::f16, $crate::bf16, i32, i64, i8, i16, u8, u16, u32, u64, bool, $crate::Bytes,
-                $crate::runtime::ResourceHandle],
+                $crate::runtime::ResourceHandle, $crate::Variant],
             $($rest)*
         )
     };
@@ -112,12 +113,12 @@ macro_rules! dispatch {
 }
 
 /// Like [`dispatch!`], for code that only moves elements: `T` is one type per element width, to be used with
-/// [`Tensor::cells`](crate::Tensor::cells). It compiles the expression six times instead of fifteen.
+/// [`Tensor::cells`](crate::Tensor::cells). It compiles the expression seven times instead of sixteen.
 #[macro_export]
 macro_rules! dispatch_cells {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::dispatch!(
-            [u32, u64, u8, u16, $crate::Bytes, $crate::runtime::ResourceHandle],
+            [u32, u64, u8, u16, $crate::Bytes, $crate::runtime::ResourceHandle, $crate::Variant],
             $crate::tensor::cell_dtype($dtype),
             $T => $body
         )

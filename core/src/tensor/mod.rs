@@ -7,6 +7,7 @@ mod element;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod storage;
+mod variant;
 
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ pub use block::release_cached_memory;
 pub use convert::Literal;
 pub use element::{Element, cell_dtype, unsupported_dtype};
 use storage::Storage;
+pub use variant::Variant;
 
 use crate::{DType, Error, Result, Shape, dispatch, dispatch_cells, ensure, error};
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::block::Block;
-use crate::DType;
 use crate::runtime::ResourceHandle;
+use crate::{DType, Variant};
 
 const INLINE_WORDS: usize = 4;
 
@@ -24,6 +24,9 @@ enum Place {
     },
     Strings(Arc<Vec<Bytes>>),
     Handles(Arc<Vec<ResourceHandle>>),
+    /// Loops pass lists on in every iteration, so a single one has no reference count but its own.
+    Variant(Variant),
+    Variants(Arc<Vec<Variant>>),
 }
 
 fn defaults<T: Default>(count: usize) -> Option<Arc<Vec<T>>> {
@@ -38,10 +41,11 @@ impl Storage {
     #[inline]
     pub(super) fn new(dtype: DType, count: usize) -> Option<Storage> {
         let Some(width) = dtype.width() else {
-            let place = if dtype == DType::String {
-                Place::Strings(defaults(count)?)
-            } else {
-                Place::Handles(defaults(count)?)
+            let place = match (dtype, count) {
+                (DType::String, _) => Place::Strings(defaults(count)?),
+                (DType::Variant, 1) => Place::Variant(Variant::default()),
+                (DType::Variant, _) => Place::Variants(defaults(count)?),
+                _ => Place::Handles(defaults(count)?),
             };
             return Some(Storage(place));
         };
@@ -65,14 +69,15 @@ impl Storage {
     #[inline]
     pub(super) fn is_shared(&self) -> bool {
         match &self.0 {
-            Place::Inline(_) => false,
+            Place::Inline(_) | Place::Variant(_) => false,
+            Place::Variants(items) => Arc::strong_count(items) > 1,
             Place::Heap { block, .. } => Arc::strong_count(block) > 1,
             Place::Strings(items) => Arc::strong_count(items) > 1,
             Place::Handles(items) => Arc::strong_count(items) > 1,
         }
     }
 
-    /// The bytes from the first element to the end of the allocation; none for strings and handles.
+    /// The bytes from the first element to the end of the allocation; none for strings, handles and variants.
     #[inline]
     pub(super) fn bytes(&self) -> &[u8] {
         match &self.0 {
@@ -105,6 +110,24 @@ impl Storage {
     #[inline]
     pub(super) fn handles(&self) -> &[ResourceHandle] {
         if let Place::Handles(items) = &self.0 { items } else { &[] }
+    }
+
+    #[inline]
+    pub(super) fn variants(&self) -> &[Variant] {
+        match &self.0 {
+            Place::Variant(item) => std::slice::from_ref(item),
+            Place::Variants(items) => items,
+            _ => &[],
+        }
+    }
+
+    #[inline]
+    pub(super) fn variants_mut(&mut self) -> &mut [Variant] {
+        match &mut self.0 {
+            Place::Variant(item) => std::slice::from_mut(item),
+            Place::Variants(items) => &mut Arc::make_mut(items)[..],
+            _ => &mut [],
+        }
     }
 
     pub(super) fn handles_mut(&mut self) -> &mut [ResourceHandle] {

@@ -5,6 +5,7 @@ use tensorweir_cpu::Workers;
 use super::ints::{ANY_T, SizeAndValue, index_type, known_per_axis, per_axis, settled, shape_from};
 use super::view::View;
 use super::{math, reshape, shape_as, size, stack};
+use crate::lists;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&FILL, &ZEROS_LIKE, &ONES_LIKE, &EMPTY, &BROADCAST_TO, &TILE];
@@ -46,7 +47,13 @@ static ZEROS_LIKE: Op = Op::new("ZerosLike")
     .outputs(&["y: T"])
     .attrs(&[ANY_T])
     .shape(shapes::unchanged)
-    .kernel(|_| Ok(Kernel::single(|cx| zeroed(&workers(cx), cx.input(0).dtype(), cx.input(0).shape().clone()))))
+    .known(lists::same_contents)
+    .kernel(|_| {
+        Ok(Kernel::single(|cx| match cx.input(0).dtype() {
+            DType::Variant => lists::zeros_like(cx.input(0)),
+            dtype => zeroed(&workers(cx), dtype, cx.input(0).shape().clone()),
+        }))
+    })
     .no_gradient();
 
 static ONES_LIKE: Op =

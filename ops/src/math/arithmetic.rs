@@ -4,6 +4,7 @@ use tensorweir_cpu::{for_each_chunk, vectorized};
 
 use super::elementwise::{binary_on_strings, output_over_input};
 use super::*;
+use crate::lists;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] =
@@ -88,9 +89,13 @@ fn choice_gradient<'g>(cx: &GradientContext<'g>, takes_x: Output<'g>) -> Result<
 static ADD_N: Op = Op::new("AddN")
     .inputs(&["inputs: N * T"])
     .outputs(&["sum: T"])
-    .attrs(&[Attr::int("N").at_least(1), Attr::dtype("T", DTypes::NUMBER)])
+    .attrs(&[Attr::int("N").at_least(1), Attr::dtype("T", DTypes::NUMBER.with(DType::Variant))])
     .shape(common_shape)
-    .kernel(|setup| kernel_for!(setup, T: number => Kernel::single(add_all::<T>)))
+    .known(lists::same_contents)
+    .kernel(|setup| match setup.attr("T")? {
+        DType::Variant => Ok(Kernel::single(lists::add_inputs)),
+        _ => kernel_for!(setup, T: number => Kernel::single(add_all::<T>)),
+    })
     .gradient(|cx| Ok(vec![cx.upstream_grad(0); cx.input_count()]));
 
 static ACCUMULATE_N: Op = ADD_N.renamed("AccumulateNV2").attrs(&[

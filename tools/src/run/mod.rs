@@ -130,6 +130,7 @@ fn run_step(
         outcome?.0.into_iter().map(|value| value.unwrap_or_else(|| Tensor::zeros::<f32>([0]))).collect();
     for (name, tensor) in step.fetches.iter().zip(&fetched) {
         ensure!(tensor.dtype() != DType::Resource, InvalidArgument, "{name:?} is a handle; fetch a read of it instead");
+        ensure!(tensor.dtype() != DType::Variant, InvalidArgument, "{name:?} is a variant; stack a list to fetch it");
     }
     Ok(fetched)
 }

@@ -85,5 +85,6 @@ fn require_savable(name: &str, tensor: &Tensor) -> Result<()> {
     ensure!(!name.is_empty() && !name.starts_with('\0'), InvalidArgument, "a tensor cannot be saved as {name:?}");
     let is_value = tensor.dtype() != DType::Resource;
     ensure!(is_value, InvalidArgument, "{name:?} is a resource handle; save the variable's value instead");
+    ensure!(tensor.dtype() != DType::Variant, Unimplemented, "{name:?} is a variant, which cannot be serialized");
     Ok(())
 }
