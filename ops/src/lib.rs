@@ -4,6 +4,7 @@
 pub mod array;
 pub mod basic;
 mod checkpoint;
+pub mod control;
 mod gradients;
 pub mod image;
 pub mod lists;
@@ -31,6 +32,7 @@ static FAMILIES: &[Family] = &[
     array::FAMILY,
     basic::FAMILY,
     checkpoint::FAMILY,
+    control::FAMILY,
     image::FAMILY,
     lists::FAMILY,
     lookup::FAMILY,

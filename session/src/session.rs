@@ -11,7 +11,7 @@ use tensorweir_core::runtime::{Device, ThreadPool};
 use tensorweir_core::{DeviceSpec, Feed, Graph, Result, ensure};
 
 use crate::execute::{Environment, Program};
-use crate::plan::{self, Placer};
+use crate::plan::{self, Placer, Planning};
 use crate::request::{Collector, Request};
 use crate::{Callable, Fetched, Fetches, RunOptions, SessionOptions, TensorId};
 
@@ -27,6 +27,7 @@ const MOST_CACHED_PLANS: usize = 1024;
 pub struct Session(Arc<Shared>);
 
 struct Shared {
+    store: Arc<GraphStore>,
     environment: Arc<Environment>,
     log_placement: bool,
     placer: Mutex<Placer>,
@@ -48,16 +49,20 @@ impl Session {
         }
         let name = |index| format!("/job:localhost/replica:0/task:0/device:CPU:{index}").parse();
         let names: Vec<DeviceSpec> = (0..options.cpu_devices).map(name).collect::<Result<_>>()?;
+        let planning =
+            Planning { devices: names.iter().cloned().map(Arc::new).collect(), soft_placement: options.soft_placement };
+        let placer = Mutex::new(Placer::new(&planning, 0));
         let environment = Environment {
-            store: Arc::clone(graph.store()),
+            planning,
             devices: names.iter().cloned().map(Device::new).collect(),
             pool: options.threads.map_or_else(|| Arc::clone(ThreadPool::global()), |n| Arc::new(ThreadPool::new(n))),
             scheduling: options.scheduling,
         };
         Ok(Session(Arc::new(Shared {
+            store: Arc::clone(graph.store()),
             environment: Arc::new(environment),
             log_placement: options.log_placement,
-            placer: Mutex::new(Placer::new(names, options.soft_placement)),
+            placer,
             plans: RwLock::default(),
         })))
     }
@@ -93,7 +98,7 @@ impl Session {
 
     #[doc(hidden)]
     pub fn store(&self) -> &GraphStore {
-        &self.0.environment.store
+        &self.0.store
     }
 
     fn collector(&self) -> Collector<'_> {
@@ -110,7 +115,7 @@ impl Session {
         if let Some(program) = cached() {
             return Ok(program);
         }
-        let step = plan::plan(&self.store().read(), request, &mut placer)?;
+        let step = plan::plan(&self.0.store, request, &mut placer, &self.0.environment.planning)?;
         let program = Arc::new(Program::compile(step, Arc::clone(&self.0.environment))?);
         if self.0.log_placement {
             let mut log = std::io::stderr().lock();

@@ -191,6 +191,7 @@ impl<'g> NodeBuilder<'g> {
             outputs: SmallVec::new(),
             origin,
             defect: None,
+            enclosure: scope.enclosure(),
             ref_inputs: 0,
         };
         drop(scope);
@@ -216,6 +217,8 @@ fn complete<'g>(graph: &'g Graph, node: &mut Node, args: Vec<Vec<Input<'g>>>) ->
         }
     }
     let nodes = graph.store.read();
+    let sources = node.inputs.iter().map(|port| port.node).chain(node.controls.iter().copied());
+    sources.into_iter().try_for_each(|source| graph.check_visible(&nodes[source]))?;
     let inputs: SmallVec<[_; 4]> = node.inputs.iter().map(|&port| nodes.output(port)).collect();
     infer_types(node, &inputs)?;
     infer_shapes(node, &inputs)

@@ -7,14 +7,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 
-use super::attr_proto::to_proto;
-use super::{Graph, Node, Nodes};
+use super::{Exporter, Graph, Nodes};
 use crate::formats::write_atomically;
-use crate::proto::{GraphProto, NodeDef, VersionDef};
+use crate::proto::{GraphProto, NodeDef};
 use crate::{Error, Result, error};
-
-/// The version of the format that exported graphs claim: that of TensorFlow 2.17.
-const PRODUCER: i32 = 1882;
 
 /// A serialisable graph, as TensorFlow reads and writes it.
 #[derive(Clone)]
@@ -69,28 +65,18 @@ impl Graph {
     /// The whole graph in TensorFlow's format. It fails on a building mistake that has not been reported yet.
     pub fn to_graph_def(&self) -> Result<GraphDef> {
         self.check()?;
-        let nodes = self.store.read();
-        Ok(nodes.graph_def_of(nodes.all().iter().map(|node| nodes.node_def(node)).collect::<Result<_>>()?))
+        let (nodes, mut exporter) = (self.store.read(), Exporter::default());
+        let visible = nodes.all().iter().filter(|node| node.enclosure == 0);
+        let defs = visible.map(|node| exporter.node_def(&nodes, node)).collect::<Result<_>>()?;
+        Ok(nodes.graph_def_of(defs, exporter))
     }
 }
 
 impl Nodes {
-    /// One node in TensorFlow's format.
-    pub fn node_def(&self, node: &Node) -> Result<NodeDef> {
-        let controls = node.controls.iter().map(|&id| format!("^{}", self[id].name));
-        let attr = node.attrs.iter().map(|(name, value)| Ok((name.to_owned(), to_proto(value)?)));
-        Ok(NodeDef {
-            name: node.name.to_string(),
-            op: node.op_name().to_owned(),
-            input: node.inputs.iter().map(|&port| self.tensor_name(port)).chain(controls).collect(),
-            device: node.device.to_string(),
-            attr: attr.collect::<Result<_>>().map_err(|error| self.blame(error, node))?,
-        })
-    }
-
-    /// A `GraphDef` of these nodes, with this graph's functions.
-    pub fn graph_def_of(&self, node: Vec<NodeDef>) -> GraphDef {
-        let versions = Some(VersionDef { producer: PRODUCER, ..VersionDef::default() });
-        GraphDef::from_proto(GraphProto { node, library: Some(self.library.clone()), versions })
+    /// A `GraphDef` of these nodes, with the functions that were imported and those that `exporter` has met.
+    pub fn graph_def_of(&self, node: Vec<NodeDef>, exporter: Exporter) -> GraphDef {
+        let mut library = self.library.clone();
+        library.function.extend(exporter.into_definitions().filter(|built| !self.library.function.contains(built)));
+        GraphDef::from_proto(GraphProto { node, library: Some(library), ..GraphProto::current() })
     }
 }

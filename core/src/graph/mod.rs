@@ -4,6 +4,7 @@ mod attr_proto;
 mod builder;
 mod describe;
 mod endpoint;
+mod function;
 mod graph_def;
 mod handle;
 mod import;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 pub use builder::NodeBuilder;
 pub use endpoint::{Endpoint, Feed, Target, TensorKey};
+pub use function::{Enclosed, Exporter, FunctionBody, OpenFunction};
 pub use graph_def::GraphDef;
 use handle::Handle;
 pub use handle::{Operation, Output};
@@ -46,6 +48,7 @@ pub struct Graph {
     mistakes: RefCell<Vec<Mistake>>,
     collections: RefCell<BTreeMap<String, Vec<Handle>>>,
     seed: Cell<Option<i64>>,
+    enclosure_count: Cell<u32>,
 }
 
 struct Mistake {
@@ -64,6 +67,7 @@ impl Graph {
             mistakes: RefCell::default(),
             collections: RefCell::default(),
             seed: Cell::new(None),
+            enclosure_count: Cell::new(0),
         }
     }
 
@@ -95,14 +99,15 @@ impl Graph {
         self.seed.get()
     }
 
-    /// The number of nodes.
+    /// The number of nodes, those inside branches and loops included.
     pub fn node_count(&self) -> usize {
         self.store.read().all().len()
     }
 
-    /// Every node, oldest first.
+    /// Every node outside branches and loops, oldest first.
     pub fn operations(&self) -> Vec<Operation<'_>> {
-        (0..self.node_count()).map(|id| self.operation_at(id)).collect()
+        let nodes = self.store.read();
+        (0..nodes.all().len()).filter(|&id| nodes[id].enclosure == 0).map(|id| self.operation_at(id)).collect()
     }
 
     /// The node with this name.
@@ -176,6 +181,9 @@ impl Graph {
     fn adopt(&self, owner: &Graph, handle: Handle) -> Handle {
         if std::ptr::eq(owner, self) {
             return handle;
+        }
+        if let Err(cause) = (Output { graph: owner, handle }).port() {
+            return self.poison(cause);
         }
         let name = Output { graph: owner, handle }.operation().name();
         self.mistake(error!(InvalidArgument, "{name:?} belongs to another graph")).handle

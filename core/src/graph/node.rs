@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use crate::op::{Attrs, Known, Op};
 use crate::{DType, DeviceSpec, Error, PartialShape};
 
-/// A node's position in its graph. Inputs come before their consumers, but for the back edges of imported loops.
+/// A node's position in its graph. Inputs come before their consumers, but for the back edges of imported loops and
+/// the inputs that a gradient adds to a loop.
 pub type NodeId = usize;
 
 /// One output of one node.
@@ -77,8 +78,8 @@ pub struct Defect {
     pub error: Error,
 }
 
-/// A node. It never changes once it is in a graph.
-#[derive(Debug)]
+/// A node. Once it is in a graph, the meaning of its outputs never changes.
+#[derive(Clone, Debug)]
 pub struct Node {
     /// The full name, unique in the graph.
     pub name: Arc<str>,
@@ -98,6 +99,8 @@ pub struct Node {
     pub origin: Origin,
     /// Why the node cannot run.
     pub defect: Option<Box<Defect>>,
+    /// Zero, or the number of the closure that built the node. Only its copy in a function runs.
+    pub(crate) enclosure: u32,
     /// Bit `i` is set if input `i` must be a reference.
     pub(crate) ref_inputs: u64,
 }

@@ -18,8 +18,16 @@ pub(super) struct Scope {
     pub colocated_with: Vec<Arc<str>>,
     /// Stands in for the caller's location, which does not reach into closures and gradient functions.
     pub origin: Option<Origin>,
+    /// The closures that are being turned into functions, outermost first.
+    pub enclosures: Vec<u32>,
     /// Set inside a scope that was itself a mistake.
     pub poison: Option<Handle>,
+}
+
+impl Scope {
+    pub fn enclosure(&self) -> u32 {
+        self.enclosures.last().copied().unwrap_or(0)
+    }
 }
 
 /// The record that keeps the names of nodes, and those of scopes, unique.
@@ -129,7 +137,10 @@ impl Graph {
 
     /// Runs `build` free of the enclosing control dependencies, branches and loops, as the making of a variable needs.
     pub fn init_scope<R>(&self, build: impl FnOnce() -> R) -> R {
-        let _scope = self.enter(|scope| scope.controls.clear());
+        let _scope = self.enter(|scope| {
+            scope.controls.clear();
+            scope.enclosures.clear();
+        });
         build()
     }
 
@@ -175,14 +186,14 @@ impl Graph {
         name + "/"
     }
 
-    fn enter(&self, change: impl FnOnce(&mut Scope)) -> Entered<'_> {
+    pub(super) fn enter(&self, change: impl FnOnce(&mut Scope)) -> Entered<'_> {
         let mut inner = self.scope.borrow().clone();
         change(&mut inner);
         Entered { graph: self, outer: self.scope.replace(inner) }
     }
 }
 
-struct Entered<'g> {
+pub(super) struct Entered<'g> {
     graph: &'g Graph,
     outer: Scope,
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::{Node, NodeId, OutputInfo, Port};
-use crate::proto::FunctionLibrary;
+use crate::proto::{FunctionLibrary, dtype_from_number};
 use crate::wording::suggestion;
 use crate::{Result, bail, ensure, error};
 
@@ -91,6 +91,21 @@ impl Nodes {
     pub fn tensor_name(&self, port: Port) -> String {
         let name = &self[port.node].name;
         if port.index == 0 { name.to_string() } else { format!("{name}:{}", port.index) }
+    }
+
+    pub(super) fn replace(&mut self, id: NodeId, node: Node) {
+        self.list[id] = Arc::new(node);
+    }
+
+    /// The output that an imported function returns as a value of this type. An unsupported op learns of it here.
+    pub(super) fn declare_result(&mut self, name: &str, dtype: i32) -> Result<Port> {
+        let id = self.find_node(name)?;
+        if self[id].defect.is_none() {
+            return self.find_tensor(name);
+        }
+        let outputs = &mut Arc::make_mut(&mut self.list[id]).outputs;
+        outputs.push(OutputInfo::new(dtype_from_number(dtype)?, false));
+        Ok(Port { node: id, index: outputs.len() - 1 })
     }
 
     pub(super) fn push(&mut self, node: Node) -> NodeId {

@@ -23,6 +23,7 @@ enum Kind {
     DType(DTypes),
     Shape,
     Tensor,
+    Function,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +97,10 @@ constructors! {
     shape_or_scalar() => Kind::Shape, false, Preset::ScalarShape;
     /// A list of shapes.
     shapes() => Kind::Shape, true, Preset::Required;
+    /// A function.
+    function() => Kind::Function, false, Preset::Required;
+    /// A list of functions.
+    functions() => Kind::Function, true, Preset::Required;
     /// A tensor.
     tensor() => Kind::Tensor, false, Preset::Required;
 }
@@ -124,7 +129,7 @@ impl Attr {
     }
 
     /// The kind of the value, or of each item of a list, in TensorFlow's words: `int`, `float`, `bool`, `string`,
-    /// `type`, `shape` or `tensor`.
+    /// `type`, `shape`, `tensor` or `func`.
     pub const fn kind(&self) -> &'static str {
         match self.kind {
             Kind::Int { .. } => "int",
@@ -134,6 +139,7 @@ impl Attr {
             Kind::DType(_) => "type",
             Kind::Shape => "shape",
             Kind::Tensor => "tensor",
+            Kind::Function => "func",
         }
     }
 
@@ -194,6 +200,7 @@ impl Attr {
             | (Kind::Bool, AttrValue::Bool(_))
             | (Kind::String, AttrValue::String(_))
             | (Kind::Shape, AttrValue::Shape(_))
+            | (Kind::Function, AttrValue::Function(_))
             | (Kind::Tensor, AttrValue::Tensor(_)) => {}
             _ => bail!(InvalidArgument, "attribute {name} must be of kind {}, not {value}", self.kind()),
         }

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::graph::FunctionBody;
 use crate::proto::AttrProto;
 use crate::wording::listing;
 use crate::{DType, Error, PartialShape, Result, Shape, Tensor, error};
@@ -27,6 +29,8 @@ pub enum AttrValue {
     Shape(PartialShape),
     /// A tensor.
     Tensor(Box<Tensor>),
+    /// The body of a call, a branch or a loop.
+    Function(Arc<FunctionBody>),
     /// Several values of one of the kinds above.
     List(Vec<AttrValue>),
     /// An imported value that cannot be used here. It is exported unchanged.
@@ -51,6 +55,7 @@ impl fmt::Display for AttrValue {
             AttrValue::DType(dtype) => write!(f, "{dtype}"),
             AttrValue::Shape(shape) => write!(f, "{shape}"),
             AttrValue::Tensor(tensor) => write!(f, "{}{}", tensor.dtype(), tensor.shape()),
+            AttrValue::Function(function) => f.write_str(function.name()),
             AttrValue::List(items) => write!(f, "[{}]", listing(items, 10)),
             AttrValue::Opaque(_) => f.write_str("<unsupported>"),
         }
@@ -77,6 +82,7 @@ into_attr! {
     String => |text: String| AttrValue::String(text.into()),
     &str => |text: &str| AttrValue::from(text.to_owned()),
     DType => AttrValue::DType,
+    Arc<FunctionBody> => AttrValue::Function,
     PartialShape => AttrValue::Shape,
     Shape => |shape: Shape| AttrValue::Shape(shape.into()),
     Tensor => |tensor| AttrValue::Tensor(Box::new(tensor)),
@@ -123,6 +129,7 @@ from_attr! {
     bool: AttrValue::Bool(value) => Some(*value),
     Bytes: AttrValue::String(text) => Some(text.clone()),
     String: AttrValue::String(text) => String::from_utf8(text.to_vec()).ok(),
+    Arc<FunctionBody>: AttrValue::Function(function) => Some(Arc::clone(function)),
     DType: AttrValue::DType(dtype) => Some(*dtype),
     PartialShape: AttrValue::Shape(shape) => Some(shape.clone()),
     Tensor: AttrValue::Tensor(tensor) => Some(Tensor::clone(tensor)),
@@ -170,6 +177,14 @@ impl Attrs {
     /// All names and values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
         self.0.iter().map(|(name, value)| (&**name, value))
+    }
+
+    #[doc(hidden)]
+    pub fn functions(&self) -> impl Iterator<Item = &Arc<FunctionBody>> {
+        let items = self.0.iter().flat_map(|(_, value)| {
+            if let AttrValue::List(items) = value { items } else { std::slice::from_ref(value) }
+        });
+        items.filter_map(|item| if let AttrValue::Function(function) = item { Some(function) } else { None })
     }
 
     /// For names known to be distinct, where `set` would take quadratic time on a file with very many.

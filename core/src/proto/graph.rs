@@ -18,6 +18,13 @@ pub struct GraphProto {
     pub versions: Option<VersionDef>,
 }
 
+impl GraphProto {
+    /// An empty graph in the version of the format that we write: that of TensorFlow 2.17.
+    pub fn current() -> GraphProto {
+        GraphProto { versions: Some(VersionDef { producer: 1882, ..VersionDef::default() }), ..GraphProto::default() }
+    }
+}
+
 /// TensorFlow's `FunctionDefLibrary`. Its entries stay encoded, so that they pass through unchanged.
 #[derive(Clone, PartialEq, Message)]
 pub struct FunctionLibrary {

@@ -5,6 +5,7 @@
 
 pub(crate) mod bundle;
 mod event;
+mod function;
 mod graph;
 mod tensor;
 
@@ -12,6 +13,7 @@ pub use event::{
     Event, EventPayload, HistogramProto, PluginData, SessionLog, SessionStatus, Summary, SummaryAudio, SummaryImage,
     SummaryMetadata, SummaryPayload, SummaryValue,
 };
+pub use function::{ArgAttrs, ArgDef, FunctionDef, FunctionHeading, OpDef};
 pub use graph::{
     AttrProto, AttrProtoList, AttrProtoValue, FunctionLibrary, GraphProto, NameAttrList, NodeDef, VersionDef,
 };

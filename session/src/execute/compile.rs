@@ -3,66 +3,97 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tensorweir_core::graph::Port;
-use tensorweir_core::op::{KernelBody, KernelSetup};
-use tensorweir_core::{Result, error};
+use tensorweir_core::op::{InputSlot, KernelBody, KernelSetup};
+use tensorweir_core::{Result, Tensor, error};
 
-use super::{Body, Dataflow, Environment, FeedCheck, Profile, Program, StraightLine, Task};
+use super::{
+    Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Nested, Profile, Program, StraightLine, Task,
+};
 use crate::plan::{StepGraph, StepNode, Value};
+
+/// A constant that waits for nothing needs no task.
+enum Compiled {
+    Constant(Tensor),
+    Task(Body),
+}
+
+/// The numbers of a step's values, and the task of each of its nodes.
+struct Numbering {
+    first_outputs: Vec<u32>,
+    tasks: Vec<Option<u32>>,
+    value_count: usize,
+}
+
+impl Numbering {
+    fn new(step: &StepGraph, compiled: &[Compiled]) -> Numbering {
+        let constant_count = compiled.iter().filter(|node| matches!(node, Compiled::Constant(_))).count();
+        let (mut next_constant, mut next_task) = (step.feeds.len(), 0);
+        let mut numbering =
+            Numbering { first_outputs: Vec::new(), tasks: Vec::new(), value_count: next_constant + constant_count };
+        for (node, compiled) in step.nodes.iter().zip(compiled) {
+            let is_task = matches!(compiled, Compiled::Task(_));
+            let next = if is_task { &mut numbering.value_count } else { &mut next_constant };
+            numbering.first_outputs.push(*next as u32);
+            *next += node.outputs.len();
+            numbering.tasks.push(is_task.then_some(next_task));
+            next_task += u32::from(is_task);
+        }
+        numbering
+    }
+
+    fn of(&self, value: &Value) -> u32 {
+        match *value {
+            Value::Fed(position) => position as u32,
+            Value::Output { node, index } => self.first_outputs[node] + index as u32,
+        }
+    }
+
+    fn task(&self, position: usize, node: &StepNode, body: Body) -> Task {
+        let mut predecessors: SmallVec<[u32; 4]> = node.predecessors().filter_map(|node| self.tasks[node]).collect();
+        predecessors.sort_unstable();
+        predecessors.dedup();
+        Task {
+            body,
+            inputs: node.inputs.iter().map(|input| self.of(input)).collect(),
+            first_output: self.first_outputs[position],
+            output_dtypes: node.outputs.clone(),
+            predecessors,
+            node: position as u32,
+        }
+    }
+}
 
 impl Program {
     pub fn compile(step: StepGraph, environment: Arc<Environment>) -> Result<Program> {
-        let kernels = step.nodes.iter().map(|node| kernel_of(node, &environment)).collect::<Result<Vec<_>>>()?;
-        let is_free = |node: &StepNode| node.inputs.is_empty() && node.controls.is_empty();
-        let pairs = || step.nodes.iter().zip(&kernels);
-        let constant_count =
-            pairs().filter(|(node, kernel)| is_free(node) && matches!(kernel, KernelBody::Constant(_))).count();
-        let mut value_count = (step.feeds.len() + constant_count) as u32;
-        let (mut constants, mut tasks) = (Vec::new(), Vec::new());
-        let mut first_outputs: Vec<u32> = Vec::with_capacity(step.nodes.len());
-        let mut task_of: Vec<Option<u32>> = Vec::with_capacity(step.nodes.len());
-        let number = |first_outputs: &[u32], value: &Value| match *value {
-            Value::Fed(position) => position as u32,
-            Value::Output { node, index } => first_outputs[node] + index as u32,
+        let compile = |(node, is_used): (&StepNode, SmallVec<[bool; 8]>)| {
+            compile_node(node, &is_used, &environment).map_err(|error| node.source.blame(error, &[]))
         };
-        for (position, (node, kernel)) in step.nodes.iter().zip(kernels).enumerate() {
-            let body = match kernel {
-                KernelBody::Constant(value) if is_free(node) => {
-                    first_outputs.push((step.feeds.len() + constants.len()) as u32);
-                    task_of.push(None);
-                    constants.push(value);
-                    continue;
-                }
-                KernelBody::Constant(value) => Body::Immediate(Box::new(move |cx| {
-                    cx.output(0, value.clone());
-                    Ok(())
-                })),
-                KernelBody::Immediate(run) => Body::Immediate(run),
-                KernelBody::Waiting(start) => Body::Waiting(start),
-            };
-            let mut predecessors: SmallVec<[u32; 4]> = node.predecessors().filter_map(|node| task_of[node]).collect();
-            predecessors.sort_unstable();
-            predecessors.dedup();
-            task_of.push(Some(tasks.len() as u32));
-            first_outputs.push(value_count);
-            tasks.push(Task {
-                body,
-                inputs: node.inputs.iter().map(|input| number(&first_outputs, input)).collect(),
-                first_output: value_count,
-                output_dtypes: node.outputs.clone(),
-                predecessors,
-                node: position as u32,
-            });
-            value_count += node.outputs.len() as u32;
+        let compiled = step.nodes.iter().zip(step.used_outputs()).map(compile).collect::<Result<Vec<_>>>()?;
+        let numbering = Numbering::new(&step, &compiled);
+        let (mut constants, mut tasks) = (Vec::new(), Vec::new());
+        for (position, compiled) in compiled.into_iter().enumerate() {
+            match compiled {
+                Compiled::Constant(value) => constants.push(value),
+                Compiled::Task(body) => tasks.push(numbering.task(position, &step.nodes[position], body)),
+            }
         }
-        let fetches: Vec<u32> = step.fetches.iter().map(|fetch| number(&first_outputs, fetch)).collect();
+        let fetches: Vec<u32> = step.fetches.iter().map(|fetch| numbering.of(fetch)).collect();
         let constant_values = step.feeds.len()..step.feeds.len() + constants.len();
-        let never_waits = tasks.iter().all(|task| matches!(task.body, Body::Immediate(_)));
+        let has_frames = tasks.iter().any(|task| matches!(task.body, Body::Flow(_)));
+        let has_fixed_order = !has_frames && !tasks.iter().any(|task| task.body.waits());
+        let controls = |task: &Task| {
+            let controls = step.nodes[task.node as usize].controls.iter();
+            controls.filter_map(|&node| Some(numbering.tasks[node]? as usize)).collect()
+        };
+        let widest = tasks.iter().map(|task| task.inputs.len() + task.output_dtypes.len()).max().unwrap_or(0) as u32;
         Ok(Program {
-            feeds: step.feeds.iter().map(|&port| feed_check(port, &environment)).collect(),
-            straight_line: never_waits
-                .then(|| StraightLine::new(&tasks, &fetches, constant_values, value_count as usize)),
-            dataflow: Dataflow::new(&tasks, &fetches, value_count as usize),
+            feeds: step.feeds.iter().map(|feed| FeedCheck::of(feed.clone())).collect(),
+            straight_line: has_fixed_order
+                .then(|| StraightLine::new(&tasks, &fetches, constant_values, numbering.value_count)),
+            frames: has_frames.then(|| FrameLayout::new(&tasks, &step.nodes, controls, &fetches)).transpose()?,
+            dependents: Dependents::new(&tasks, &fetches, numbering.value_count),
+            own_inputs: (0..widest).map(|index| InputSlot { index, is_last_use: true }).collect(),
+            own_slots: (0..widest).collect(),
             profile: Profile::new(tasks.len()),
             nodes: step.nodes,
             environment,
@@ -73,22 +104,28 @@ impl Program {
     }
 }
 
-fn kernel_of(node: &StepNode, environment: &Environment) -> Result<KernelBody> {
+fn compile_node(node: &StepNode, is_used: &[bool], environment: &Arc<Environment>) -> Result<Compiled> {
+    if let Some(flow) = Flow::of(node)? {
+        return Ok(Compiled::Task(Body::Flow(flow)));
+    }
+    if let Some(nested) = Nested::of(node, is_used, environment)? {
+        return Ok(Compiled::Task(if node.may_wait() {
+            Body::Detached(Arc::new(nested))
+        } else {
+            Body::Nested(Box::new(nested))
+        }));
+    }
     let setup = KernelSetup::new(node.name(), node.attrs(), &environment.devices[node.device]);
-    let checked = |kernel| match kernel {
+    Ok(Compiled::Task(match node.op().make_kernel(&setup)?.into_body() {
         KernelBody::Constant(value) if node.outputs[..] != [value.dtype()] => {
-            Err(error!(Internal, "the kernel's constant does not fit the op's outputs"))
+            return Err(error!(Internal, "the kernel's constant does not fit the op's outputs"));
         }
-        kernel => Ok(kernel),
-    };
-    node.op().make_kernel(&setup).and_then(|kernel| checked(kernel.into_body())).map_err(|error| {
-        let nodes = environment.store.read();
-        nodes.blame(error, &nodes[node.source])
-    })
-}
-
-fn feed_check(port: Port, environment: &Environment) -> FeedCheck {
-    let nodes = environment.store.read();
-    let info = nodes.output(port);
-    FeedCheck { port, dtype: info.is_typed.then_some(info.dtype), shape: info.shape.clone() }
+        KernelBody::Constant(value) if node.predecessors().next().is_none() => return Ok(Compiled::Constant(value)),
+        KernelBody::Constant(value) => Body::Immediate(Box::new(move |cx| {
+            cx.output(0, value.clone());
+            Ok(())
+        })),
+        KernelBody::Immediate(run) => Body::Immediate(run),
+        KernelBody::Waiting(start) => Body::Waiting(start),
+    }))
 }

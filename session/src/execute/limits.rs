@@ -7,6 +7,7 @@ use tensorweir_core::{Error, error};
 
 use crate::RunOptions;
 
+#[derive(Clone)]
 pub(super) struct Limits {
     pub deadline: Option<Instant>,
     pub cancel: Option<CancelToken>,
@@ -21,6 +22,11 @@ impl Limits {
             cancel: options.cancel.clone(),
             timeout: options.timeout.unwrap_or_default(),
         }
+    }
+
+    /// The same deadline, with another token.
+    pub fn cancelled_by(&self, token: &CancelToken) -> Limits {
+        Limits { cancel: Some(token.clone()), ..*self }
     }
 
     #[inline]

@@ -2,28 +2,35 @@
 
 mod compile;
 mod dataflow;
+mod feed_check;
+mod frames;
 mod limits;
+mod nested;
 mod profile;
+mod schedule;
 mod straight_line;
 
 use std::sync::Arc;
 
-use dataflow::Dataflow;
+use feed_check::FeedCheck;
+pub(crate) use frames::Flow;
+use frames::{FrameLayout, FrameState};
 use limits::Limits;
+use nested::Nested;
 use profile::Profile;
+use schedule::{Countdown, Dependents};
 use smallvec::SmallVec;
 use straight_line::StraightLine;
-use tensorweir_core::graph::{GraphStore, Port};
-use tensorweir_core::op::{Done, KernelContext};
+use tensorweir_core::op::{Done, InputSlot, KernelContext};
 use tensorweir_core::runtime::{Device, FlushDenormals, ThreadPool};
-use tensorweir_core::{DType, Error, PartialShape, Result, Shape, Tensor, error};
+use tensorweir_core::{Code, DType, Error, Result, Shape, Tensor, error};
 
-use crate::plan::StepNode;
+use crate::plan::{Planning, StepNode};
 use crate::{Placement, RunOptions, Scheduling};
 
 /// What all programs of a session share.
 pub(crate) struct Environment {
-    pub store: Arc<GraphStore>,
+    pub planning: Planning,
     pub devices: Vec<Device>,
     pub pool: Arc<ThreadPool>,
     pub scheduling: Scheduling,
@@ -37,16 +44,15 @@ pub(crate) struct Program {
     constants: Vec<Tensor>,
     tasks: Vec<Task>,
     fetches: Vec<u32>,
-    /// Absent if a task may wait, since a fixed order could then deadlock.
+    /// Absent if a task may wait, be dead or run more than once.
     straight_line: Option<StraightLine>,
-    dataflow: Dataflow,
+    /// Present if a task may be dead or run more than once.
+    frames: Option<FrameLayout>,
+    dependents: Dependents,
+    /// In the dataflow executor a task runs on slots of its own, inputs first. These number them, for the widest task.
+    own_inputs: Vec<InputSlot>,
+    own_slots: Vec<u32>,
     profile: Profile,
-}
-
-struct FeedCheck {
-    port: Port,
-    dtype: Option<DType>,
-    shape: PartialShape,
 }
 
 /// A node that has something to do in each run.
@@ -66,10 +72,20 @@ type Waiting = dyn Fn(&mut KernelContext<'_>, Done) + Send + Sync;
 enum Body {
     Immediate(Box<Immediate>),
     Waiting(Box<Waiting>),
+    Nested(Box<Nested>),
+    /// A call, conditional or loop with a node inside that may wait.
+    Detached(Arc<Nested>),
+    Flow(Flow),
 }
 
-/// The value of the feed at each position.
-type Feeds<'a, 't> = &'a dyn Fn(usize) -> &'t Tensor;
+impl Body {
+    fn waits(&self) -> bool {
+        matches!(self, Body::Waiting(_) | Body::Detached(_))
+    }
+}
+
+/// Gives the value of the feed at each position, once.
+type Feeds<'a> = &'a mut dyn FnMut(usize) -> Tensor;
 
 impl Program {
     pub fn feed_count(&self) -> usize {
@@ -86,40 +102,31 @@ impl Program {
     }
 
     /// Gives one tensor for each fetch.
-    pub fn run(self: &Arc<Self>, feeds: Feeds<'_, '_>, options: &RunOptions) -> Result<Vec<Tensor>> {
-        for (position, check) in self.feeds.iter().enumerate() {
-            let value = feeds(position);
-            if check.dtype.is_some_and(|dtype| dtype != value.dtype()) || !check.shape.admits(value.shape()) {
-                return Err(self.wrong_feed(check, value));
-            }
-        }
-        let limits = Limits::from_now(options);
+    pub fn run<'t>(self: &Arc<Self>, feeds: &dyn Fn(usize) -> &'t Tensor, options: &RunOptions) -> Result<Vec<Tensor>> {
+        self.feeds.iter().enumerate().try_for_each(|(position, feed)| feed.check(feeds(position)))?;
         let _mode = FlushDenormals::begin();
+        self.run_within(&mut |position| feeds(position).clone(), &Limits::from_now(options))
+    }
+
+    fn run_within(self: &Arc<Self>, feeds: Feeds<'_>, limits: &Limits) -> Result<Vec<Tensor>> {
         let Environment { scheduling, pool, .. } = &*self.environment;
         let is_sequential = *scheduling == Scheduling::Sequential || pool.threads() == 1;
         let is_timed = !is_sequential && *scheduling == Scheduling::Auto && self.profile.is_due();
         let prefers_parallel =
             *scheduling == Scheduling::Parallel || (!is_sequential && self.profile.favours_parallel());
-        match &self.straight_line {
-            Some(straight_line) if !is_timed && !prefers_parallel => straight_line.run(self, feeds, &limits),
-            _ => {
-                let helpers = if is_sequential { 0 } else { pool.threads() - 1 };
-                let results = dataflow::run(self, feeds, limits, helpers, is_timed)?;
-                if is_timed && self.straight_line.is_some() {
-                    self.profile.decide(&self.tasks, pool.threads());
-                }
-                Ok(results)
-            }
+        if let Some(straight_line) = self.straight_line.as_ref().filter(|_| !is_timed && !prefers_parallel) {
+            return straight_line.run(self, feeds, limits);
         }
-    }
-
-    #[cold]
-    fn wrong_feed(&self, check: &FeedCheck, value: &Tensor) -> Error {
-        let nodes = self.environment.store.read();
-        let (name, node) = (nodes.tensor_name(check.port), &nodes[check.port.node]);
-        let wanted = format!("{}{}", check.dtype.unwrap_or(value.dtype()), check.shape);
-        let cause = error!(InvalidArgument, "{name:?} takes {wanted}, but was fed {}{}", value.dtype(), value.shape());
-        cause.at_node(&node.name).note(format!("node {:?} (op {}), {}", node.name, node.op_name(), node.origin))
+        let helpers = if is_sequential { 0 } else { pool.threads() - 1 };
+        let given = (0..self.feeds.len()).map(feeds).chain(self.constants.iter().cloned()).collect();
+        if self.frames.is_some() {
+            return dataflow::run(self, FrameState::new(self, given), limits, helpers, is_timed);
+        }
+        let results = dataflow::run(self, Countdown::new(self, given), limits, helpers, is_timed)?;
+        if is_timed && self.straight_line.is_some() {
+            self.profile.decide(&self.tasks, pool.threads());
+        }
+        Ok(results)
     }
 
     fn node_of(&self, task: &Task) -> &StepNode {
@@ -132,8 +139,12 @@ impl Program {
         let node = self.node_of(task);
         let shape = |input: &Option<Tensor>| input.as_ref().map(|tensor| tensor.shape().clone());
         let shapes: Vec<Option<Shape>> = inputs.filter(|_| node.is_original()).map(shape).collect();
-        let nodes = self.environment.store.read();
-        let error = nodes.blame_with_shapes(error, &nodes[node.source], &shapes);
+        // The error of a node inside a function, or of a run that was given up, says all that there is to say.
+        let is_explained = error.node().is_some() || matches!(error.code(), Code::Cancelled | Code::DeadlineExceeded);
+        if is_explained && matches!(task.body, Body::Nested(_) | Body::Detached(_)) {
+            return error;
+        }
+        let error = node.source.blame(error, &shapes);
         match &self.environment.devices[..] {
             [_] => error,
             devices => error.note(format!("on {}", devices[node.device].name())),

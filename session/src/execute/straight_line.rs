@@ -66,7 +66,7 @@ impl StraightLine {
         }
     }
 
-    pub fn run(&self, program: &Program, feeds: Feeds<'_, '_>, limits: &Limits) -> Result<Vec<Tensor>> {
+    pub fn run(&self, program: &Program, feeds: Feeds<'_>, limits: &Limits) -> Result<Vec<Tensor>> {
         let constants = program.feeds.len()..program.feeds.len() + program.constants.len();
         let idle = self.idle_frames.lock().pop();
         let mut frame = idle.unwrap_or_else(|| {
@@ -74,18 +74,19 @@ impl StraightLine {
             frame[constants.clone()].iter_mut().zip(&program.constants).for_each(|(slot, c)| *slot = Some(c.clone()));
             frame.into()
         });
-        frame[..constants.start]
-            .iter_mut()
-            .enumerate()
-            .for_each(|(position, slot)| *slot = Some(feeds(position).clone()));
+        frame[..constants.start].iter_mut().enumerate().for_each(|(position, slot)| *slot = Some(feeds(position)));
         let step = StepContext { pool: &program.environment.pool, rendezvous: None, abort: None };
         for (task, Instruction { inputs, outputs, freed }) in program.tasks.iter().zip(&self.instructions) {
             if limits.are_reached() {
                 return Err(limits.error(&format!("before node {:?}", program.node_of(task).name())));
             }
-            let Body::Immediate(kernel) = &task.body else { unreachable!("plans that wait have no straight line") };
             let outcome = catch_panic(|| {
-                kernel(&mut KernelContext::new(&mut frame, inputs, outputs, step))?;
+                let cx = &mut KernelContext::new(&mut frame, inputs, outputs, step);
+                match &task.body {
+                    Body::Immediate(kernel) => kernel(cx)?,
+                    Body::Nested(nested) => nested.run_in(cx, limits)?,
+                    _ => unreachable!("plans that wait or branch have no straight line"),
+                }
                 outputs
                     .iter()
                     .enumerate()

@@ -9,20 +9,68 @@ mod step_graph;
 mod transfer_ops;
 
 use std::fmt;
+use std::sync::Arc;
 
 pub(crate) use place::Placer;
-pub(crate) use step_graph::{StepGraph, StepNode, Value};
-use tensorweir_core::graph::Nodes;
+pub(crate) use step_graph::{FedTensor, Source, StepGraph, StepNode, Value};
+use tensorweir_core::graph::{FunctionBody, GraphStore};
 use tensorweir_core::{DeviceSpec, Result};
 
-use crate::request::Request;
+use crate::request::{Fetch, Request};
 
-pub(crate) fn plan(nodes: &Nodes, request: &Request, placer: &mut Placer) -> Result<StepGraph> {
-    let pruned = prune::prune(nodes, request)?;
-    let devices = placer.place(nodes, &pruned.needed)?;
-    let mut step = lower::lower(nodes, request, &pruned, &devices)?;
+/// The settings of a session that planning needs.
+pub(crate) struct Planning {
+    pub devices: Vec<Arc<DeviceSpec>>,
+    pub soft_placement: bool,
+}
+
+pub(crate) fn plan(
+    store: &Arc<GraphStore>,
+    request: &Request,
+    placer: &mut Placer,
+    planning: &Planning,
+) -> Result<StepGraph> {
+    finish(lowered(store, request, placer, "")?, planning)
+}
+
+/// The step that computes some results of a function from the arguments that they need.
+pub(crate) fn plan_function(
+    function: &FunctionBody,
+    args: &[usize],
+    results: &[usize],
+    caller: &StepNode,
+    planning: &Planning,
+) -> Result<StepGraph> {
+    finish(lowered_function(function, args, results, caller, planning)?, planning)
+}
+
+/// The nodes are named after the caller, so that each call has state of its own, and by default share its device.
+fn lowered_function(
+    function: &FunctionBody,
+    args: &[usize],
+    results: &[usize],
+    caller: &StepNode,
+    planning: &Planning,
+) -> Result<StepGraph> {
+    let all_args = function.args();
+    let request = Request {
+        feeds: args.iter().map(|&arg| all_args[arg]).collect(),
+        fetches: results.iter().map(|&result| Fetch { port: function.results()[result], is_variable: false }).collect(),
+        targets: function.effects().into(),
+    };
+    lowered(function.store(), &request, &mut Placer::new(planning, caller.device), &format!("{}/", caller.name()))
+}
+
+fn lowered(store: &Arc<GraphStore>, request: &Request, placer: &mut Placer, prefix: &str) -> Result<StepGraph> {
+    let nodes = store.read();
+    let pruned = prune::prune(&nodes, request)?;
+    let devices = placer.place(&nodes, &pruned.needed)?;
+    lower::lower(store, request, &pruned, &devices, prefix)
+}
+
+fn finish(mut step: StepGraph, planning: &Planning) -> Result<StepGraph> {
     order::order_accesses(&mut step);
-    Ok(partition::join_devices(step, placer.devices()))
+    Ok(partition::join_devices(step, &planning.devices))
 }
 
 /// Where one node runs.

@@ -18,13 +18,21 @@ struct Accesses {
 
 pub(super) fn order_accesses(step: &mut StepGraph) {
     let mut resource_ids: HashMap<(String, String), usize> = HashMap::default();
-    let mut accesses: Vec<Accesses> = Vec::new();
-    let mut handles: HashMap<Value, usize> = HashMap::default();
+    let fed_handles = step.feeds.iter().enumerate().filter(|(_, feed)| feed.info().dtype == DType::Resource);
+    let mut handles: HashMap<Value, usize> = fed_handles.map(|(position, _)| Value::Fed(position)).zip(0..).collect();
+    let mut accesses: Vec<Accesses> = handles.iter().map(|_| Accesses::default()).collect();
     let mut values_read: HashMap<Value, (usize, usize)> = HashMap::default();
     // Such a node may be waiting for a later one, as a dequeue does for an enqueue, so nothing is made to follow it.
     let mut may_be_held_up = Vec::with_capacity(step.nodes.len());
+    // Past a Switch or inside a frame, an edge would spread deadness or cross frames. Such nodes keep their own order.
+    let mut follows_flow = Vec::with_capacity(step.nodes.len());
     for (position, node) in step.nodes.iter_mut().enumerate() {
-        let can_lead = !node.op().may_wait() && !node.predecessors().any(|earlier| may_be_held_up[earlier]);
+        follows_flow.push(node.is_flow() || node.predecessors().any(|earlier| follows_flow[earlier]));
+        if follows_flow[position] {
+            may_be_held_up.push(true);
+            continue;
+        }
+        let can_lead = !node.may_wait() && !node.predecessors().any(|earlier| may_be_held_up[earlier]);
         may_be_held_up.push(!can_lead);
         let resources: Vec<usize> = node.inputs.iter().filter_map(|input| handles.get(input).copied()).collect();
         for &(resource, device) in node.inputs.iter().filter_map(|input| values_read.get(input)) {
@@ -33,7 +41,7 @@ pub(super) fn order_accesses(step: &mut StepGraph) {
         for &resource in resources.iter().filter(|_| node.op().is_stateful()).collect::<Vec<_>>() {
             let Accesses { last_write, readers } = &mut accesses[resource];
             node.controls.extend(last_write.filter(|&write| write != position));
-            if node.op().is_read_only() {
+            if node.is_read_only() {
                 readers.extend(can_lead.then_some(position));
                 values_read.insert(Value::Output { node: position, index: 0 }, (resource, node.device));
                 continue;
@@ -45,6 +53,7 @@ pub(super) fn order_accesses(step: &mut StepGraph) {
             }
         }
         for index in (0..node.outputs.len()).filter(|&index| node.outputs[index] == DType::Resource) {
+            // A function's results can be any of its arguments; a loop keeps their positions.
             let passed_on = node.inputs.get(index).and_then(|input| handles.get(input)).or(resources.first()).copied();
             let resource = passed_on.unwrap_or_else(|| {
                 *resource_ids.entry(shared_key(node)).or_insert_with(|| {

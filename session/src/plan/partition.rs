@@ -12,7 +12,8 @@ use super::{StepGraph, StepNode, Value};
 /// Afterwards the nodes of each device form a graph of their own. A tensor goes to each destination once, however
 /// many nodes use it there.
 pub(super) fn join_devices(step: StepGraph, devices: &[Arc<DeviceSpec>]) -> StepGraph {
-    if step.nodes.windows(2).all(|pair| pair[0].device == pair[1].device) {
+    // Frames are scheduled as one graph, in which the devices of a process hand tensors over directly.
+    if step.nodes.windows(2).all(|pair| pair[0].device == pair[1].device) || step.nodes.iter().any(StepNode::is_flow) {
         return step;
     }
     let joined = StepGraph { nodes: Vec::new(), feeds: step.feeds, fetches: Vec::new() };
@@ -63,11 +64,15 @@ impl Joiner<'_> {
 
     fn add_transfer(&mut self, producer: usize, output: Option<usize>, to: usize) -> usize {
         let node = &self.joined.nodes[producer];
-        let (name, source, from) = (node.name().to_owned(), node.source, node.device);
+        let (name, source, from) = (node.name().to_owned(), node.source.clone(), node.device);
         let dtype = output.map_or(DType::F32, |index| node.outputs[index]);
         let sent = output.map(|index| Value::Output { node: producer, index }).unwrap_or_else(|| {
-            let mut signal =
-                StepNode::inserted((&SIGNAL, format!("{name}/_signal"), Attrs::new()), source, Some(dtype), from);
+            let mut signal = StepNode::inserted(
+                (&SIGNAL, format!("{name}/_signal"), Attrs::new()),
+                source.clone(),
+                Some(dtype),
+                from,
+            );
             signal.controls.push(producer);
             Value::Output { node: self.joined.push(signal), index: 0 }
         });
@@ -81,7 +86,7 @@ impl Joiner<'_> {
             attrs.set("recv_device", self.devices[to].to_string());
             (op, format!("{name}/{}_{edge}", op.name().to_lowercase()), attrs)
         };
-        let mut send = StepNode::inserted(definition(&SEND, "T"), source, None, from);
+        let mut send = StepNode::inserted(definition(&SEND, "T"), source.clone(), None, from);
         let receive = StepNode::inserted(definition(&RECV, "tensor_type"), source, Some(dtype), to);
         send.inputs.push(sent);
         self.joined.push(send);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Planning;
 use foldhash::HashMap;
 use tensorweir_core::graph::{NodeId, Nodes, Port};
 use tensorweir_core::wording::listing;
@@ -12,6 +13,8 @@ use tensorweir_core::{DType, DeviceSpec, Error, Result, error};
 pub(crate) struct Placer {
     devices: Vec<Arc<DeviceSpec>>,
     is_soft: bool,
+    /// Where a node goes that could go anywhere.
+    preferred: usize,
     /// A union-find forest over the nodes seen so far.
     parents: Vec<NodeId>,
     /// For the root of a group, what its members ask for. Once the group is placed, the full name of its device.
@@ -21,13 +24,9 @@ pub(crate) struct Placer {
 }
 
 impl Placer {
-    pub fn new(devices: Vec<DeviceSpec>, is_soft: bool) -> Placer {
-        let devices = devices.into_iter().map(Arc::new).collect();
-        Placer { devices, is_soft, parents: Vec::new(), requests: Vec::new(), conflicts: HashMap::default() }
-    }
-
-    pub fn devices(&self) -> &[Arc<DeviceSpec>] {
-        &self.devices
+    pub fn new(planning: &Planning, preferred: usize) -> Placer {
+        let (devices, is_soft) = (planning.devices.clone(), planning.soft_placement);
+        Placer { devices, is_soft, preferred, parents: Vec::new(), requests: Vec::new(), conflicts: HashMap::default() }
     }
 
     /// The index of the device of each needed node.
@@ -46,7 +45,8 @@ impl Placer {
         let holds_state = |port: &&Port| nodes.output(**port).is_ref || nodes.output(**port).dtype == DType::Resource;
         let state_inputs = |id: NodeId| {
             let node = &nodes[id];
-            let inputs = node.inputs.iter().enumerate();
+            // A function may use variables on several devices.
+            let inputs = node.inputs.iter().enumerate().filter(|_| node.functions().next().is_none());
             let by_handle = inputs.filter(|(index, port)| !nodes.output(**port).is_ref || node.takes_ref(*index));
             by_handle.map(|(_, port)| port).filter(holds_state).map(|port| port.node)
         };
@@ -100,10 +100,14 @@ impl Placer {
         }
         let root = self.root(id);
         let request = &self.requests[root];
-        let first_to_meet = |spec: &DeviceSpec| self.devices.iter().position(|device| spec.admits(device));
+        let first_to_meet = |spec: &DeviceSpec| {
+            std::iter::once(self.preferred)
+                .chain(0..self.devices.len())
+                .find(|&device| spec.admits(&self.devices[device]))
+        };
         let device = match first_to_meet(request) {
             Some(device) => device,
-            None if self.is_soft => first_to_meet(&request.task_only()).unwrap_or(0),
+            None if self.is_soft => first_to_meet(&request.task_only()).unwrap_or(self.preferred),
             None => {
                 let remedy = "or allow soft placement";
                 let devices = listing(&self.devices, 4);
@@ -117,12 +121,12 @@ impl Placer {
 
 /// A constant that asks for no device goes where it is first used, which saves a transfer in every run.
 fn move_constants_to_consumers(nodes: &Nodes, needed: &[NodeId], devices: &mut [usize]) {
+    let positions: HashMap<NodeId, usize> = needed.iter().enumerate().map(|(position, &id)| (id, position)).collect();
     for (consumer, &id) in needed.iter().enumerate().rev() {
         for port in &nodes[id].inputs {
             let source = &nodes[port.node];
             let is_free = source.op.name() == "Const" && *source.device == DeviceSpec::ANY;
-            if let (true, Ok(constant)) =
-                (is_free && source.colocated_with().is_empty(), needed.binary_search(&port.node))
+            if let (true, Some(&constant)) = (is_free && source.colocated_with().is_empty(), positions.get(&port.node))
             {
                 devices[constant] = devices[consumer];
             }

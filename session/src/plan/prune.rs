@@ -10,7 +10,7 @@ use tensorweir_core::{Code, Result, ensure, error};
 use crate::request::Request;
 
 pub(super) struct Pruned {
-    /// In the graph's order.
+    /// In the graph's order, as far as that puts inputs first.
     pub needed: Vec<NodeId>,
     /// The position of each fed tensor among the feeds.
     pub fed: HashMap<Port, usize>,
@@ -44,9 +44,36 @@ pub(super) fn prune(nodes: &Nodes, request: &Request) -> Result<Pruned> {
         }
     }
     needed.sort_unstable();
+    let named = request.feeds.iter().map(|port| port.node).chain(needed.iter().copied());
+    named.into_iter().try_for_each(|id| nodes[id].check_not_enclosed())?;
     check_defects(nodes, &needed)?;
     check_feeds(nodes, &needed)?;
-    Ok(Pruned { needed, fed })
+    Ok(Pruned { needed: with_late_inputs_first(nodes, needed, &fed), fed })
+}
+
+pub(super) fn is_back_edge(nodes: &Nodes, consumer: NodeId, input: Port) -> bool {
+    matches!(nodes[consumer].op.name(), "Merge" | "RefMerge")
+        && matches!(nodes[input.node].op.name(), "NextIteration" | "RefNextIteration")
+        && input.node > consumer
+}
+
+/// The inputs that a gradient has added to a loop were built after it, from nothing that was.
+fn with_late_inputs_first(nodes: &Nodes, needed: Vec<NodeId>, fed: &HashMap<Port, usize>) -> Vec<NodeId> {
+    let (mut ordered, mut moved) = (Vec::with_capacity(needed.len()), BTreeSet::new());
+    for id in needed {
+        let is_late = |consumer: NodeId, port: &Port| {
+            port.node > id && !fed.contains_key(port) && !is_back_edge(nodes, consumer, *port)
+        };
+        let (mut late, mut unvisited) = (BTreeSet::new(), Vec::new());
+        let mut next = (!moved.contains(&id)).then_some(id);
+        while let Some(consumer) = next {
+            let inputs = nodes[consumer].inputs.iter().filter(|port| is_late(consumer, port));
+            unvisited.extend(inputs.map(|port| port.node).filter(|&input| moved.insert(input) && late.insert(input)));
+            next = unvisited.pop();
+        }
+        ordered.extend(late.into_iter().chain((!moved.contains(&id)).then_some(id)));
+    }
+    ordered
 }
 
 fn check_defects(nodes: &Nodes, needed: &[NodeId]) -> Result<()> {

@@ -3,15 +3,41 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tensorweir_core::DType;
-use tensorweir_core::graph::{Node, NodeId, Port};
+use tensorweir_core::graph::{GraphStore, Node, NodeId, OutputInfo, Port};
 use tensorweir_core::op::{Attrs, Op};
+use tensorweir_core::{DType, Error, Shape};
 
-/// Nodes come after their inputs and control inputs.
+/// Nodes come after their inputs and control inputs, but for the back edge of each Merge that heads a loop.
 pub(crate) struct StepGraph {
     pub nodes: Vec<StepNode>,
-    pub feeds: Vec<Port>,
+    pub feeds: Vec<FedTensor>,
     pub fetches: Vec<Value>,
+}
+
+#[derive(Clone)]
+pub(crate) struct FedTensor {
+    pub store: Arc<GraphStore>,
+    pub port: Port,
+}
+
+impl FedTensor {
+    pub fn info(&self) -> OutputInfo {
+        self.store.read().output(self.port).clone()
+    }
+}
+
+/// The node of the user's graph, or of a function, that errors are put down to.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub store: Arc<GraphStore>,
+    pub id: NodeId,
+}
+
+impl Source {
+    pub fn blame(&self, error: Error, input_shapes: &[Option<Shape>]) -> Error {
+        let nodes = self.store.read();
+        nodes.blame_with_shapes(error, &nodes[self.id], input_shapes)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,8 +50,7 @@ pub(crate) enum Value {
 
 pub(crate) struct StepNode {
     definition: Definition,
-    /// The node of the user's graph that errors are put down to.
-    pub source: NodeId,
+    pub source: Source,
     pub inputs: SmallVec<[Value; 2]>,
     pub controls: Vec<usize>,
     /// The types at run time, when a reference is a resource handle.
@@ -34,33 +59,35 @@ pub(crate) struct StepNode {
 }
 
 enum Definition {
-    Original(Arc<Node>),
+    /// The node, and its name in this step.
+    Original(Arc<Node>, Arc<str>),
     Inserted(Box<(&'static Op, String, Attrs)>),
 }
 
 impl StepNode {
     /// A node of the user's graph, as yet without edges.
-    pub fn original(source: NodeId, node: &Arc<Node>, device: usize) -> StepNode {
+    pub fn original(source: Source, node: &Arc<Node>, prefix: &str, device: usize) -> StepNode {
+        let name = if prefix.is_empty() { Arc::clone(&node.name) } else { format!("{prefix}{}", node.name).into() };
         let outputs = node.outputs.iter().map(|output| if output.is_ref { DType::Resource } else { output.dtype });
-        StepNode::new(Definition::Original(Arc::clone(node)), source, outputs.collect(), device)
+        StepNode::new(Definition::Original(Arc::clone(node), name), source, outputs.collect(), device)
     }
 
     /// A node that planning adds, as yet without edges.
     pub fn inserted(
         (op, name, attrs): (&'static Op, String, Attrs),
-        source: NodeId,
+        source: Source,
         output: Option<DType>,
         device: usize,
     ) -> StepNode {
         StepNode::new(Definition::Inserted(Box::new((op, name, attrs))), source, output.into_iter().collect(), device)
     }
 
-    fn new(definition: Definition, source: NodeId, outputs: SmallVec<[DType; 4]>, device: usize) -> StepNode {
+    fn new(definition: Definition, source: Source, outputs: SmallVec<[DType; 4]>, device: usize) -> StepNode {
         StepNode { definition, source, inputs: SmallVec::new(), controls: Vec::new(), outputs, device }
     }
 
     pub fn is_original(&self) -> bool {
-        matches!(self.definition, Definition::Original(_))
+        matches!(self.definition, Definition::Original(..))
     }
 
     pub fn op(&self) -> &'static Op {
@@ -75,6 +102,25 @@ impl StepNode {
         self.parts().2
     }
 
+    /// Whether the node, or one inside its functions, may have to wait.
+    pub fn may_wait(&self) -> bool {
+        if let Definition::Original(node, _) = &self.definition { node.may_wait() } else { self.op().may_wait() }
+    }
+
+    /// Whether the node leaves the resources that it takes unchanged.
+    pub fn is_read_only(&self) -> bool {
+        if let Definition::Original(node, _) = &self.definition {
+            !node.has_effects()
+        } else {
+            self.op().is_read_only()
+        }
+    }
+
+    /// Whether this is a Switch, a Merge or one of the ops of a loop's frame.
+    pub fn is_flow(&self) -> bool {
+        !matches!(crate::execute::Flow::of(self), Ok(None))
+    }
+
     /// The nodes that must end before this one starts, with repeats.
     pub fn predecessors(&self) -> impl Iterator<Item = usize> {
         let producer = |value: &Value| if let Value::Output { node, .. } = value { Some(*node) } else { None };
@@ -83,13 +129,25 @@ impl StepNode {
 
     fn parts(&self) -> (&'static Op, &str, &Attrs) {
         match &self.definition {
-            Definition::Original(node) => (node.op, &node.name, &node.attrs),
+            Definition::Original(node, name) => (node.op, name, &node.attrs),
             Definition::Inserted(parts) => (parts.0, &parts.1, &parts.2),
         }
     }
 }
 
 impl StepGraph {
+    /// For each output of each node, whether it is an input or a fetch.
+    pub fn used_outputs(&self) -> Vec<SmallVec<[bool; 8]>> {
+        let mut is_used: Vec<_> =
+            self.nodes.iter().map(|node| SmallVec::from_elem(false, node.outputs.len())).collect();
+        for value in self.nodes.iter().flat_map(|node| &node.inputs).chain(&self.fetches) {
+            if let Value::Output { node, index } = *value {
+                is_used[node][index] = true;
+            }
+        }
+        is_used
+    }
+
     /// Appends a node and returns its position.
     pub fn push(&mut self, node: StepNode) -> usize {
         self.nodes.push(node);

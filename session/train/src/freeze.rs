@@ -1,8 +1,6 @@
 //! Turning a trained graph into one that needs no checkpoint.
 
-use std::collections::BTreeSet;
-
-use tensorweir_core::graph::{Node, NodeId, Nodes, Port};
+use tensorweir_core::graph::{Exporter, Node, NodeId, Nodes, Port};
 use tensorweir_core::op::Known;
 use tensorweir_core::proto::{AttrProto, AttrProtoValue, NodeDef, TensorProto};
 use tensorweir_core::{DType, GraphDef, Output, Result, Tensor, bail, error};
@@ -20,36 +18,27 @@ pub fn freeze(session: &Session, outputs: &[Output<'_>]) -> Result<GraphDef> {
     };
     let root = |output: &Output<'_>| Ok(output.endpoint()?.port_in(session.store().id())?.node);
     let roots = outputs.iter().map(root).collect::<Result<Vec<_>>>()?;
-    let needed = ancestors(&session.store().read(), roots);
+    let is_needed = session.store().read().ancestors(roots, |_| true, |_| true);
+    let needed: Vec<NodeId> = (0..is_needed.len()).filter(|&id| is_needed[id]).collect();
     let variable =
         |&id: &NodeId| graph.operation_at(id).outputs().pop().and_then(|handle| Variable::from_handle(handle).ok());
     let values = session.run(&[], needed.iter().map(variable).collect::<Vec<_>>())?;
     let nodes = session.store().read();
-    let mut frozen = Vec::new();
+    let (mut frozen, mut exporter) = (Vec::new(), Exporter::default());
     for (&id, value) in needed.iter().zip(values) {
         match value {
             Some(value) => frozen.push(constant(&nodes[id].name, &value)?),
-            None => {
-                frozen.extend(without_variables(&nodes, &nodes[id]).map_err(|error| nodes.blame(error, &nodes[id]))?)
-            }
+            None => frozen.extend(
+                without_variables(&nodes, &nodes[id], &mut exporter).map_err(|error| nodes.blame(error, &nodes[id]))?,
+            ),
         }
     }
-    Ok(nodes.graph_def_of(frozen))
-}
-
-fn ancestors(nodes: &Nodes, mut unvisited: Vec<NodeId>) -> BTreeSet<NodeId> {
-    let mut found = BTreeSet::new();
-    while let Some(id) = unvisited.pop() {
-        if found.insert(id) {
-            unvisited.extend(nodes[id].inputs.iter().map(|port| port.node).chain(nodes[id].controls.iter().copied()));
-        }
-    }
-    found
+    Ok(nodes.graph_def_of(frozen, exporter))
 }
 
 /// The node as it must be once its variable inputs are plain tensors, and any constant that it then needs.
-fn without_variables(nodes: &Nodes, node: &Node) -> Result<Vec<NodeDef>> {
-    let mut def = nodes.node_def(node)?;
+fn without_variables(nodes: &Nodes, node: &Node, exporter: &mut Exporter) -> Result<Vec<NodeDef>> {
+    let mut def = exporter.node_def(nodes, node)?;
     def.device.clear();
     def.attr.remove("_class");
     let variable_dtype = |(index, &port): (usize, &Port)| match nodes.output(port).known() {

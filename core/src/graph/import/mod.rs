@@ -1,11 +1,13 @@
 //! Adding the nodes of a `GraphDef` to a graph.
 
+mod library;
 mod links;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+pub(super) use library::Library;
 use links::{Links, links_of, positions_by_name, topological_order};
 use smallvec::SmallVec;
 
@@ -65,7 +67,8 @@ impl Graph {
     /// Like [`import`](Graph::import), under a prefix or joined to tensors of this graph.
     pub fn import_with(&self, graph_def: &GraphDef, options: &ImportOptions<'_>) -> Result<()> {
         let in_file = |error: Error| if let Some(file) = &graph_def.file { error.context(file) } else { error };
-        let added = self.imported_nodes(graph_def, options).map_err(in_file)?;
+        let mut library = Library::new(graph_def, Arc::clone(&self.registry.borrow())).map_err(in_file)?;
+        let added = self.imported_nodes(graph_def, options, &mut library).map_err(in_file)?;
         let mut nodes = self.store.write();
         added.into_iter().for_each(|node| _ = nodes.push(node));
         if let Some(library) = graph_def.proto.library.clone() {
@@ -78,7 +81,12 @@ impl Graph {
         Ok(())
     }
 
-    fn imported_nodes(&self, graph_def: &GraphDef, options: &ImportOptions<'_>) -> Result<Vec<Node>> {
+    fn imported_nodes(
+        &self,
+        graph_def: &GraphDef,
+        options: &ImportOptions<'_>,
+        library: &mut Library,
+    ) -> Result<Vec<Node>> {
         let defs = &graph_def.proto.node;
         let positions = positions_by_name(defs)?;
         let links = defs.iter().map(|def| links_of(def, &positions)).collect::<Result<Vec<_>>>()?;
@@ -99,6 +107,7 @@ impl Graph {
         order.iter().enumerate().for_each(|(rank, &position)| ids[position] = existing.all().len() + rank);
         let mut importer = Importer {
             graph_def,
+            library,
             registry: &self.registry.borrow(),
             prefix: if options.prefix.is_empty() { String::new() } else { format!("{}/", options.prefix) },
             outer_device: &self.scope.borrow().device,
@@ -118,6 +127,7 @@ impl Graph {
 
 struct Importer<'a> {
     graph_def: &'a GraphDef,
+    library: &'a mut Library,
     registry: &'a Registry,
     prefix: String,
     outer_device: &'a DeviceSpec,
@@ -130,7 +140,11 @@ struct Importer<'a> {
 impl<'a> Importer<'a> {
     /// The node without its outputs.
     fn node(&mut self, def: &'a NodeDef, links: &Links) -> Result<Node> {
+        let device = self.device(&def.device).map_err(|error| error.context(format_args!("node {:?}", def.name)))?;
+        let call = self.library.as_call(def);
+        let def = call.as_ref().unwrap_or(def);
         let op = self.registry.get(&def.op);
+        let attrs = self.attrs(def, op);
         let unsupported =
             || Defect { op_name: def.op.clone(), error: error!(NotFound, "op {} is not supported", def.op) };
         let input =
@@ -138,13 +152,14 @@ impl<'a> Importer<'a> {
         Ok(Node {
             name: format!("{}{}", self.prefix, def.name).into(),
             op: op.unwrap_or(&UNSUPPORTED),
-            attrs: self.attrs(def, op),
+            attrs,
             inputs: links.inputs.iter().map(input).collect(),
             controls: links.controls.iter().map(|&position| self.ids[position]).collect(),
-            device: self.device(&def.device).map_err(|error| error.context(format_args!("node {:?}", def.name)))?,
+            device,
             outputs: SmallVec::new(),
             origin: Origin::Import(self.graph_def.file.clone()),
             defect: op.is_none().then(|| Box::new(unsupported())),
+            enclosure: 0,
             ref_inputs: 0,
         })
     }
@@ -156,19 +171,26 @@ impl<'a> Importer<'a> {
         Ok(Arc::clone(&self.devices[name]))
     }
 
-    fn attrs(&self, def: &NodeDef, op: Option<&'static Op>) -> Attrs {
+    fn attrs(&mut self, def: &NodeDef, op: Option<&'static Op>) -> Attrs {
         let key = |name: &String| match op.and_then(|op| op.attr_named(name)) {
             Some(attr) => Cow::Borrowed(attr.name()),
             None => Cow::Owned(name.clone()),
         };
-        let mut attrs =
-            Attrs::from_distinct(def.attr.iter().map(|(name, value)| (key(name), from_proto(value))).collect());
+        let mut attrs = Attrs::from_distinct(
+            def.attr
+                .iter()
+                .map(|(name, value)| (key(name), from_proto(value, op.map(|_| &mut *self.library))))
+                .collect(),
+        );
         let producer = self.graph_def.proto.versions.as_ref().map_or(0, |versions| versions.producer);
         let is_old_placeholder = def.op == "Placeholder" && producer <= LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS;
         if is_old_placeholder && attrs.get("shape") == Ok(PartialShape::SCALAR) {
             attrs.set("shape", PartialShape::UNKNOWN);
         }
         if !self.prefix.is_empty() {
+            if let Ok(frame) = attrs.get::<String>("frame_name") {
+                attrs.set("frame_name", format!("{}{frame}", self.prefix));
+            }
             if let Ok(classes) = attrs.get::<Vec<String>>(COLOCATION_ATTR) {
                 let moved = format!("{COLOCATION_PREFIX}{}", self.prefix);
                 let classes = classes.iter().map(|class| class.replacen(COLOCATION_PREFIX, &moved, 1));
