@@ -11,6 +11,7 @@ pub mod lists;
 pub mod lookup;
 pub mod math;
 pub mod nn;
+pub mod queues;
 pub mod random;
 pub mod sparse;
 pub mod state;
@@ -38,6 +39,7 @@ static FAMILIES: &[Family] = &[
     lookup::FAMILY,
     math::FAMILY,
     nn::FAMILY,
+    queues::FAMILY,
     random::FAMILY,
     sparse::FAMILY,
     state::FAMILY,

@@ -8,6 +8,9 @@ pub fn gradient_cases(check: &mut GradientCheck) {
     check.second_order(&[any([2, 3])], |x| ops::identity(x[0]));
     check.first_order(&[any([2]), any([3])], |x| ops::identity_n(x)[1]);
     check.first_order(&[any([2])], |x| ops::placeholder_with_default("x", x[0], [-1]));
+    check.first_order(&[any([2])], |x| {
+        x[0].graph().node_of("Print").input(x[0]).inputs([x[0]]).attr("first_n", 0).output()
+    });
     check.first_order(&[any([2])], |x| x[0].graph().node_of("Snapshot").input(x[0]).output());
 }
 
@@ -20,6 +23,20 @@ fn gradients_match_finite_differences() {
 fn identities_pass_values_on() {
     assert_eq!(eval(|g| ops::stop_gradient(g.constant("text"))), "text".into());
     assert_eq!(eval_all(|g| ops::identity_n(&[g.constant(1), g.constant([true])])), [1.into(), [true].into()]);
+}
+
+#[test]
+fn printing_passes_the_value_on() {
+    assert_eq!(eval(|g| ops::print(g.constant(1), "printed: ", &[g.constant([2, 3])])), 1.into());
+    let g = tensorweir::graph();
+    let to_nowhere = g.node_of("PrintV2").input("text").attr("output_stream", "nowhere").operation();
+    assert_eq!(Session::new(&g).unwrap().run(&[], to_nowhere).unwrap_err().code(), Code::InvalidArgument);
+}
+
+#[test]
+fn a_timestamp_is_the_time_of_the_run() {
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    assert!([now(), eval(ops::timestamp).scalar().unwrap(), now()].is_sorted());
 }
 
 #[test]

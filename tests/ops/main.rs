@@ -10,6 +10,7 @@ mod lists;
 mod lookup;
 mod math;
 mod nn;
+mod queues;
 mod random;
 mod sparse;
 mod strings;

@@ -19,6 +19,8 @@ pub enum Known {
     Ints(Vec<Option<i64>>),
     /// For a handle to a variable, the type and shape that the variable holds. For a list, those of its items.
     Contents(DType, PartialShape),
+    /// For a handle to a queue, the shape of each tensor of an element.
+    Components(Vec<PartialShape>),
 }
 
 /// A node's attributes, and what is known of its inputs.

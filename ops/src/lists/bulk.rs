@@ -4,7 +4,8 @@ use super::item::{changing, element_shape, reading, resized_like, unset_like, ze
 use super::list::{List, item_shape_of, open_shape, spelled_out};
 use super::pieces::{common_row_shape, concatenated, row, rows_of, split, vector};
 use super::statics::*;
-use crate::array::concat;
+use crate::array::{concat, reshape, size, unique};
+use crate::math::unsorted_segment_sum;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] =
@@ -63,11 +64,13 @@ pub(super) static GATHER: Op = Op::new("TensorListGather")
         })
     })
     .gradient(|cx| {
-        // An item that is gathered twice gets the sum of its gradients.
-        let (distinct, groups) = crate::array::unique(crate::array::reshape(cx.input(1), [-1]));
-        let sums = crate::math::unsorted_segment_sum(cx.upstream(0), groups, crate::array::size(distinct));
-        let unset = unset_like(cx.input(0), sums.dtype());
-        Ok(vec![unset.apply(&SCATTER_INTO).input(sums).input(distinct).output().into()])
+        let (mut rows, mut indices) = (cx.upstream(0), reshape(cx.input(1), [-1]));
+        if rows.dtype().is_float() {
+            // An item that is gathered twice gets the sum of its gradients.
+            let (distinct, groups) = unique(indices);
+            (rows, indices) = (unsorted_segment_sum(rows, groups, size(distinct)), distinct);
+        }
+        Ok(vec![unset_like(cx.input(0), rows.dtype()).apply(&SCATTER_INTO).input(rows).input(indices).output().into()])
     });
 
 static SCATTER: Op = MAKER

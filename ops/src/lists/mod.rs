@@ -1,6 +1,8 @@
 //! Tensors that hold tensors: lists, optionals, arrays and stacks. Loops collect their results in them.
 
 mod algebra;
+mod array;
+mod array_ops;
 mod builder;
 mod bulk;
 mod item;
@@ -8,10 +10,11 @@ mod list;
 mod optional;
 pub(crate) mod pieces;
 mod slots;
+mod stack;
 mod statics;
 
-pub(crate) use algebra::{add_inputs, zeros_like};
+pub(crate) use algebra::{add_inputs, add_into, zeros_like};
 pub use builder::TensorList;
 pub(crate) use statics::same_contents;
 
-pub(crate) static FAMILY: crate::Family = &[bulk::OPS, item::OPS, optional::OPS];
+pub(crate) static FAMILY: crate::Family = &[array_ops::OPS, bulk::OPS, item::OPS, optional::OPS, stack::OPS];

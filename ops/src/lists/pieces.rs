@@ -1,6 +1,16 @@
 //! Taking a tensor apart along its first dimension, and putting it together again. A missing piece is zeros.
 
+use tensorweir_core::runtime::ResourceHandle;
+
 use crate::support::prelude::*;
+
+/// The only element of a resource or reference input.
+pub(crate) fn handle_of(tensor: &Tensor) -> Result<&ResourceHandle> {
+    match tensor.as_slice()? {
+        [handle] => Ok(handle),
+        _ => bail!(InvalidArgument, "the handle must be a scalar, but has shape {}", tensor.shape()),
+    }
+}
 
 /// The number of rows, and the shape of each.
 pub(crate) fn rows_of(tensor: &Tensor) -> Result<(usize, Shape)> {

@@ -10,5 +10,6 @@ mod source;
 
 pub use builders::*;
 pub use source::RandomOptions;
+pub(crate) use source::seeded_stream;
 
 pub(crate) static FAMILY: crate::Family = &[choose::OPS, draw::OPS, source::OPS];

@@ -74,11 +74,8 @@ impl Source {
                 Source::KeyCounter
             });
         };
-        let (key, stream) = match (seed, setup.attr::<i64>("seed2")?) {
-            (0, 0) => (RandomState::new().hash_one(0), RandomState::new().hash_one(1)),
-            (seed, seed2) => (seed as u64, seed2 as u64),
-        };
-        setup.state(|| Mutex::new(Philox { key, counter: u128::from(stream) << 64 })).map(Source::Node)
+        let stream = seeded_stream(seed, setup.attr("seed2")?);
+        setup.state(|| Mutex::new(stream)).map(Source::Node)
     }
 
     /// The start of `blocks` blocks for this run.
@@ -94,6 +91,15 @@ impl Source {
             Source::KeyCounter => keyed(cx.input(1), cx.input(2), cx.input(3)),
         }
     }
+}
+
+/// The stream for a node's two seeds. Two zeros ask for one that differs every time.
+pub(crate) fn seeded_stream(seed: i64, seed2: i64) -> Philox {
+    let (key, stream) = match (seed, seed2) {
+        (0, 0) => (RandomState::new().hash_one(0), RandomState::new().hash_one(1)),
+        _ => (seed as u64, seed2 as u64),
+    };
+    Philox { key, counter: u128::from(stream) << 64 }
 }
 
 /// Mixes the two halves of a seed, so that similar seeds give unrelated streams.
@@ -138,7 +144,7 @@ impl RandomOptions {
 
     /// Starts a node of a stateful random op, with its seeds set.
     #[track_caller]
-    pub(super) fn node<'g>(self, graph: &'g Graph, op: &'static Op) -> NodeBuilder<'g> {
+    pub(crate) fn node<'g>(self, graph: &'g Graph, op: &'static Op) -> NodeBuilder<'g> {
         const DEFAULT_GRAPH_SEED: i64 = 87_654_321;
         const MODULUS: i64 = i32::MAX as i64;
         let seeds = match (graph.seed(), self.seed) {

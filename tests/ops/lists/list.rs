@@ -9,7 +9,7 @@ use tensorweir::{Code, PartialShape, weighted_gradients};
 use crate::gradient_check::{GradientCheck, any};
 use crate::harness::{eval, eval_all, failure, seeded};
 
-fn node<'g>(op: &str, first: Output<'g>) -> NodeBuilder<'g> {
+pub fn node<'g>(op: &str, first: Output<'g>) -> NodeBuilder<'g> {
     first.graph().node_of(op).input(first)
 }
 

@@ -1,8 +1,10 @@
+mod array;
 mod list;
 
 use crate::gradient_check::GradientCheck;
 
 pub fn gradient_cases(check: &mut GradientCheck) {
+    array::gradient_cases(check);
     list::gradient_cases(check);
 }
 
