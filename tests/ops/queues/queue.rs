@@ -109,7 +109,7 @@ fn threads_get_every_element_once_despite_timeouts() {
     for session in &sessions(&g) {
         let mut taken: Vec<i32> = thread::scope(|scope| {
             let givers = fills.each_ref().map(|fill| scope.spawn(move || session.run(&[], fill).unwrap()));
-            assert_waits(session, &too_many);
+            assert_waits(session, too_many);
             let take = || std::iter::from_fn(|| session.run(&[], &batch).ok()).collect::<Vec<_>>();
             let takers = [(); 3].map(|()| scope.spawn(take));
             givers.into_iter().for_each(|giver| giver.join().unwrap());
@@ -143,6 +143,21 @@ fn batches_are_padded_to_their_largest_element() {
     fills.into_iter().for_each(|fill| session.run(&[], fill).unwrap());
     let expected = [[[[1, 2, 3], [0, 0, 0]], [[4, 0, 0], [5, 0, 0]]].into(), Tensor::zeros::<i32>([0, 0, 0])];
     assert_eq!(session.run(&[], batches).unwrap(), expected);
+}
+
+#[test]
+fn references_and_resources_reach_one_queue_by_its_shared_name() {
+    let g = tensorweir::graph();
+    let queue = |op, capacity: i32| {
+        g.node_of(op).attr("component_types", [DType::I32]).attr("capacity", capacity).attr("shared_name", "q").output()
+    };
+    let put = g.node_of("QueueEnqueue").input(queue("FIFOQueue", 2)).inputs([7]).operation();
+    let take =
+        g.node_of("QueueDequeueV2").input(queue("FIFOQueueV2", 2)).attr("component_types", [DType::I32]).output();
+    let larger = g.node_of("QueueSizeV2").input(queue("FIFOQueueV2", 3)).output();
+    let session = Session::new(&g).unwrap();
+    assert_eq!(session.run(&[], (take, put)).unwrap().0, 7.into());
+    assert_eq!(session.run(&[], larger).unwrap_err().code(), Code::InvalidArgument);
 }
 
 #[test]
