@@ -10,6 +10,7 @@ use super::slots::Slots;
 use crate::support::prelude::*;
 
 /// A place that has been written or read. A gradient array starts with only the shapes, which stand for zeros.
+#[derive(Clone)]
 struct Item {
     value: Option<Tensor>,
     shape: Shape,
