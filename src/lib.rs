@@ -29,24 +29,28 @@ pub use tensorweir_core::{
     Bytes, Code, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef, ImportOptions,
     Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, Variant, bf16, f16,
 };
-pub use tensorweir_ops::state::{Initializer, TRAINABLE_VARIABLES, Variable, Variables};
+pub use tensorweir_ops::state::{Initializer, SharedVariable, TRAINABLE_VARIABLES, Variable, Variables};
 pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
 pub use tensorweir_ops::{image, lists, lookup, nn, queues, random, sparse, strings};
 pub use tensorweir_session::{
     Callable, Fetched, Fetches, NamedTarget, Placement, RunOptions, Scheduling, Session, SessionOptions, TensorId,
     target,
 };
+pub use tensorweir_session::{ConcreteFunction, Function, TensorSpec, run_functions_eagerly};
 
-/// Builders for arithmetic, reductions, linear algebra, and shaping and slicing.
+/// Builders for arithmetic, reductions, linear algebra, shaping and slicing, and control flow.
 pub mod ops {
     pub use tensorweir_ops::array::*;
     pub use tensorweir_ops::basic::*;
+    pub use tensorweir_ops::control::{
+        LoopOptions, Nest, cond, map_fn, scan, switch_case, while_loop, while_loop_with,
+    };
     pub use tensorweir_ops::math::*;
 }
 
 /// What it takes to define an op of your own. Start at [`Op`](custom::Op).
 pub mod custom {
-    pub use tensorweir_core::graph::{Input, NodeBuilder};
+    pub use tensorweir_core::graph::{FunctionBody, Input, NodeBuilder};
     pub use tensorweir_core::op::{
         Attr, AttrValue, Attrs, Differentiation, Done, FromAttr, GradientContext, GradientFn, Kernel, KernelContext,
         KernelFn, KernelSetup, Known, KnownFn, Op, OpaqueAttr, Registry, ShapeContext, ShapeFn,

@@ -88,7 +88,7 @@ fn seed<'g>(y: Output<'g>, weights: Option<Output<'g>>) -> Result<Output<'g>> {
 }
 
 /// The tensors whose values change smoothly with the sources.
-fn varying(nodes: &Nodes, sources: &[Port]) -> HashSet<Port> {
+pub(crate) fn varying(nodes: &Nodes, sources: &[Port]) -> HashSet<Port> {
     let can_vary = |info: &OutputInfo| info.dtype.is_float() || matches!(info.dtype, DType::Resource | DType::Variant);
     let mut varying: HashSet<Port> = sources.iter().copied().filter(|&port| can_vary(nodes.output(port))).collect();
     let first = sources.iter().map(|port| port.node).min().unwrap_or(usize::MAX);

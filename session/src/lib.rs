@@ -6,6 +6,7 @@
 mod callable;
 mod execute;
 mod fetches;
+mod function;
 mod options;
 mod plan;
 mod rendezvous;
@@ -14,6 +15,7 @@ mod session;
 
 pub use callable::Callable;
 pub use fetches::{Fetched, Fetches, NamedTarget, TensorId, target};
+pub use function::{ConcreteFunction, Function, TensorSpec, run_functions_eagerly};
 pub use options::{RunOptions, Scheduling, SessionOptions};
 pub use plan::Placement;
 pub use session::Session;

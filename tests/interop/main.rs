@@ -103,3 +103,35 @@ fn we_go_on_training_from_tensorflows_graph_and_checkpoint() -> Result<()> {
     assert!((ours.scalar::<f32>()? - theirs.scalar::<f32>()?).abs() < 1e-5, "{ours} and {theirs}");
     Ok(())
 }
+
+#[test]
+#[ignore = "needs TensorFlow"]
+fn tensorflow_runs_our_loops_branches_and_calls_with_their_gradients_from_either_form() -> Result<()> {
+    let (g, folder) = (tensorweir::graph(), tempfile::tempdir().unwrap());
+    let (rows, decay, steps) = (
+        g.constant([[0.5_f32, -1.0], [-2.0, 0.25], [1.0, 1.0]]),
+        g.variable("decay", [0.5_f32, 0.9]),
+        g.variable("steps", 0_f32),
+    );
+    let squash = tensorweir::Function::new("squash", |_, x| Ok(vec![ops::tanh(x[0] * x[0])]));
+    let states = ops::scan(&g, rows, g.constant([1_f32, 1.0]), |state, row| {
+        steps.assign_add(1);
+        ops::cond(
+            ops::greater(ops::sum(row), 0),
+            || squash.apply(&g, &[state * decay]).unwrap()[0],
+            || state * decay + row,
+        )
+    });
+    let last = ops::switch_case(g.constant(1), &[&|| -states], || ops::sin(states));
+    let grads = [gradients(last, &[rows])?, gradients(last, &[decay])?].concat().into_iter().filter_map(Grad::to_dense);
+    let count = g.control_dependencies([last], || steps.read());
+    let all = ops::concat(&grads.chain([last, count]).map(|value| ops::reshape(value, [-1])).collect::<Vec<_>>(), 0)
+        .named("all");
+    let session = Session::new(&g)?;
+    session.run(&[], g.initializer())?;
+    npy::write(folder.path().join("all.npy"), &session.run(&[], all)?)?;
+    g.to_graph_def()?.write(folder.path().join("graph.pb"))?;
+    std::fs::write(folder.path().join("graph.pbtxt"), g.to_graph_def()?.to_string()).unwrap();
+    in_tensorflow("run_our_control_flow", folder.path());
+    Ok(())
+}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from google.protobuf import text_format
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorflow.python.framework import op_def_registry, ops
 
@@ -36,6 +37,9 @@ def is_same_default(ours, attr):
 
 
 def has_gradient(name):
+    # Graphs in this form run here, with the gradients that they contain, but cannot be differentiated anew.
+    if name.removeprefix("Ref") in {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"}:
+        return False
     # TensorFlow registers a function for these, which then gives no gradient.
     if name in {"ArgMax", "ArgMin", "Ceil", "Floor", "FloorDiv", "Rint", "Round", "TruncateDiv"}:
         return False
@@ -91,6 +95,15 @@ def read_our_files(folder):
     assert [event.step for event in events.Scalars("loss_6")] == [0, 1, 2]
     assert events.Histograms("logits")[0].histogram_value.num == 7 * 6 * 3
     assert len(events.Graph().node) == len(trained.graph.get_operations())
+
+
+def run_our_control_flow(folder):
+    from_text = text_format.Parse((folder / "graph.pbtxt").read_text(), tf.GraphDef())
+    (folder / "from_text.pb").write_bytes(from_text.SerializeToString())
+    for name in ["graph.pb", "from_text.pb"]:
+        session = imported(folder / name)
+        session.run("init")
+        np.testing.assert_allclose(session.run("all:0"), np.load(folder / "all.npy"), atol=1e-5)
 
 
 def write_a_half_trained_model(folder):

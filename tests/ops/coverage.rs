@@ -3,7 +3,7 @@
 use tensorweir::custom::{Differentiation, registry};
 
 use crate::gradient_check::GradientCheck;
-use crate::{array, basic, image, lists, lookup, math, nn, random, sparse, strings};
+use crate::{array, basic, control, image, lists, lookup, math, nn, random, sparse, strings};
 
 /// Their inputs are variables, which cannot be nudged by a feed, or their gradient is a refusal. Each has its own test.
 const CHECKED_ELSEWHERE: [&str; 5] =
@@ -14,6 +14,7 @@ fn every_gradient_is_checked_against_finite_differences() {
     let families = [
         array::gradient_cases,
         basic::gradient_cases,
+        control::gradient_cases,
         image::gradient_cases,
         lists::gradient_cases,
         lookup::gradient_cases,

@@ -2,6 +2,7 @@
 
 mod array;
 mod basic;
+mod control;
 mod coverage;
 mod gradient_check;
 mod harness;

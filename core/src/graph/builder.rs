@@ -195,7 +195,7 @@ impl<'g> NodeBuilder<'g> {
             ref_inputs: 0,
         };
         drop(scope);
-        match complete(graph, &mut node, args) {
+        match complete(graph, &mut node, args).and_then(|()| graph.run_if_eager(graph.node_count(), &mut node)) {
             Ok(()) => Ok(graph.store.write().push(node)),
             Err(error) => Err(graph.store.read().blame(error, &node)),
         }

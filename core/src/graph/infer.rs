@@ -1,11 +1,10 @@
 //! The types, shapes and known values of a new node's outputs.
 
-use smallvec::SmallVec;
-
+use super::eager::run_alone;
 use super::{Node, OutputInfo};
 use crate::op::signature::expand;
-use crate::op::{InputSlot, KernelBody, KernelContext, KernelSetup, Known, ShapeContext, catch_panic};
-use crate::runtime::{Device, StepContext, ThreadPool};
+use crate::op::{Known, ShapeContext, catch_panic};
+use crate::runtime::Device;
 use crate::{DTypes, DeviceSpec, PartialShape, Result, Tensor, ensure};
 
 /// Integer results up to this size are computed while building, since shapes are made of them.
@@ -53,7 +52,7 @@ pub(super) fn infer_shapes(node: &mut Node, inputs: &[&OutputInfo]) -> Result<()
         Ok(())
     })?;
     for (value, output) in fold(node, inputs).into_iter().flatten().zip(&mut node.outputs) {
-        output.known = value.map(|value| Box::new(Known::Value(value)));
+        output.known = Some(Box::new(Known::Value(value)));
     }
     Ok(())
 }
@@ -73,7 +72,7 @@ fn settle(known: Known, output: &OutputInfo) -> Option<Known> {
     }
 }
 
-fn fold(node: &Node, inputs: &[&OutputInfo]) -> Option<Vec<Option<Tensor>>> {
+fn fold(node: &Node, inputs: &[&OutputInfo]) -> Option<Vec<Tensor>> {
     let is_small = |shape: &PartialShape| shape.element_count().get().is_some_and(|n| n <= MOST_ELEMENTS_FOLDED);
     let is_open = |output: &OutputInfo| !matches!(output.known(), Known::Value(_));
     // A default value is there to be replaced by a feed.
@@ -83,20 +82,9 @@ fn fold(node: &Node, inputs: &[&OutputInfo]) -> Option<Vec<Option<Tensor>>> {
         return None;
     }
     let value = |input: &&OutputInfo| match input.known() {
-        Known::Value(tensor) if tensor.len() <= MOST_ELEMENTS_FOLDED => Some(Some(tensor.clone())),
+        Known::Value(tensor) if tensor.len() <= MOST_ELEMENTS_FOLDED => Some(tensor.clone()),
         _ => None,
     };
-    let mut slots: Vec<Option<Tensor>> = inputs.iter().map(value).collect::<Option<_>>()?;
-    let first_output = slots.len();
-    slots.resize(first_output + node.outputs.len(), None);
-    let input_slots: SmallVec<[_; 4]> =
-        (0..first_output as u32).map(|index| InputSlot { index, is_last_use: true }).collect();
-    let output_slots: SmallVec<[_; 4]> = (first_output as u32..slots.len() as u32).collect();
-    let device = Device::new(DeviceSpec::ANY);
-    let kernel = node.op.make_kernel(&KernelSetup::new(&node.name, &node.attrs, &device)).ok()?;
-    let KernelBody::Immediate(run) = kernel.into_body() else { return None };
-    let step = StepContext { pool: ThreadPool::global(), rendezvous: None, abort: None };
     // A failure is left for the run that needs the node.
-    catch_panic(|| run(&mut KernelContext::new(&mut slots, &input_slots, &output_slots, step))).ok()?;
-    Some(slots.split_off(first_output))
+    run_alone(node, inputs.iter().map(value).collect::<Option<_>>()?, &Device::new(DeviceSpec::ANY)).ok()
 }

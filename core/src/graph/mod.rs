@@ -3,6 +3,7 @@
 mod attr_proto;
 mod builder;
 mod describe;
+mod eager;
 mod endpoint;
 mod function;
 mod graph_def;
@@ -14,6 +15,7 @@ mod operand;
 mod operators;
 mod scope;
 mod store;
+mod text;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -49,6 +51,7 @@ pub struct Graph {
     collections: RefCell<BTreeMap<String, Vec<Handle>>>,
     seed: Cell<Option<i64>>,
     enclosure_count: Cell<u32>,
+    eager: Option<eager::Eager>,
 }
 
 struct Mistake {
@@ -68,6 +71,7 @@ impl Graph {
             collections: RefCell::default(),
             seed: Cell::new(None),
             enclosure_count: Cell::new(0),
+            eager: None,
         }
     }
 

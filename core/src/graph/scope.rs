@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::{Graph, Handle, Operation, Origin};
+use crate::runtime::Device;
 use crate::{DeviceSpec, Result, ensure};
 
 #[derive(Clone, Default)]
@@ -20,6 +21,8 @@ pub(super) struct Scope {
     pub origin: Option<Origin>,
     /// The closures that are being turned into functions, outermost first.
     pub enclosures: Vec<u32>,
+    /// Where the function being built keeps its variables.
+    pub variable_home: Option<Arc<Device>>,
     /// Set inside a scope that was itself a mistake.
     pub poison: Option<Handle>,
 }
@@ -163,6 +166,21 @@ impl Graph {
             }
         });
         build()
+    }
+
+    /// Runs `build` as the body of a function, whose variables have the same names wherever it is called from.
+    #[doc(hidden)]
+    pub fn as_function<R>(&self, name: &str, home: &Arc<Device>, build: impl FnOnce() -> R) -> R {
+        let _scope = self.enter(|scope| {
+            (scope.name_prefix, scope.variable_prefix) = (format!("{name}/"), format!("{name}/"));
+            (scope.variable_home, scope.origin) = (Some(Arc::clone(home)), None);
+        });
+        build()
+    }
+
+    #[doc(hidden)]
+    pub fn variable_home(&self) -> Option<Arc<Device>> {
+        self.scope.borrow().variable_home.clone()
     }
 
     #[track_caller]

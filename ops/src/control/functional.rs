@@ -38,7 +38,8 @@ pub(super) static CALL: Op = Op::new("PartitionedCall")
         let function: Arc<FunctionBody> = cx.attr("f")?;
         Ok(function.infos(function.results()).into_iter().map(|info| info.shape).collect())
     })
-    .known(result_contents);
+    .known(result_contents)
+    .gradient(super::branch_gradient::gradient);
 
 pub(super) static STATEFUL_CALL: Op = CALL.renamed("StatefulPartitionedCall").stateful();
 
@@ -54,7 +55,8 @@ pub(super) static STATELESS_IF: Op = Op::new("StatelessIf")
         OUTPUT_SHAPES,
     ])
     .shape(|cx| cx.attr("output_shapes"))
-    .known(result_contents);
+    .known(result_contents)
+    .gradient(super::branch_gradient::gradient);
 
 pub(super) static IF: Op = STATELESS_IF.renamed("If").stateful();
 
@@ -80,7 +82,8 @@ pub(super) static STATELESS_WHILE: Op = Op::new("StatelessWhile")
         |cx, index| {
             if let contents @ Known::Contents(..) = cx.known(index) { contents.clone() } else { Known::Nothing }
         },
-    );
+    )
+    .gradient(super::loop_gradient::gradient);
 
 pub(super) static WHILE: Op = STATELESS_WHILE.renamed("While").stateful();
 

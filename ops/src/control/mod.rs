@@ -1,12 +1,30 @@
 //! Conditionals, loops and calls.
 
+mod backward;
+mod branch;
+mod branch_gradient;
 mod frames;
 mod functional;
+mod loop_gradient;
+mod nest;
+mod repeat;
+mod scan;
 
+pub use branch::{call, cond, switch_case};
 pub use functional::truth_of;
-use tensorweir_core::{Dim, PartialShape};
+pub use nest::Nest;
+pub use repeat::{LoopOptions, while_loop, while_loop_with};
+pub use scan::{map_fn, scan};
+use tensorweir_core::{Dim, Output, PartialShape, Result, ensure};
 
 pub(crate) static FAMILY: crate::Family = &[frames::OPS, functional::OPS];
+
+/// TensorFlow takes any tensor that is not empty as true, which is never what a caller means, so only scalars choose.
+fn scalar_choice(choice: Output<'_>) -> Result<Output<'_>> {
+    let rank = choice.check()?.shape().rank();
+    ensure!(rank.is_none_or(|rank| rank == 0), InvalidArgument, "the condition {choice:?} must be a scalar");
+    Ok(if rank.is_none() { crate::array::ensure_shape(choice, []) } else { choice })
+}
 
 /// What is known of a tensor that has one of these shapes.
 fn either_shape(shapes: impl Iterator<Item = PartialShape>) -> PartialShape {

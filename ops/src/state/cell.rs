@@ -18,6 +18,10 @@ impl VariableCell {
         VariableCell { name: name.to_owned(), declared_shape, value: RwLock::new(None) }
     }
 
+    pub fn with_value(name: &str, value: Tensor) -> VariableCell {
+        VariableCell { name: name.to_owned(), declared_shape: value.shape().into(), value: RwLock::new(Some(value)) }
+    }
+
     /// The variable behind a resource or reference input.
     #[inline]
     pub fn of(handle: &Tensor) -> Result<&VariableCell> {

@@ -15,6 +15,9 @@ pub(super) static OPS: &[&Op] = &[
     &DESTROY_RESOURCE,
 ];
 
+/// On a `VarHandleOp`, the handle of a variable that lives outside the session.
+pub(super) const OWN_HANDLE: &str = "_handle";
+
 const DTYPE: Attr = Attr::dtype("dtype", DTypes::ANY);
 const CONTAINER: Attr = Attr::string_or("container", "");
 const SHARED_NAME: Attr = Attr::string_or("shared_name", "");
@@ -57,6 +60,9 @@ fn legacy_shape(attrs: &Attrs) -> Result<PartialShape> {
 }
 
 fn handle_kernel(setup: &KernelSetup<'_>, shape: PartialShape) -> Result<Kernel> {
+    if let Ok(handle) = setup.attr(OWN_HANDLE) {
+        return Ok(Kernel::constant(handle));
+    }
     Ok(Kernel::constant(setup.resource(|| VariableCell::new(setup.name(), shape))?.into()))
 }
 

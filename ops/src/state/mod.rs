@@ -9,12 +9,14 @@ mod gather;
 mod handle;
 mod initializer;
 mod scatter;
+mod shared;
 mod variable;
 
 pub(crate) use cell::{VariableCell, pass_on_reference};
 #[doc(hidden)]
 pub use handle::READ_VARIABLE;
 pub use initializer::Initializer;
+pub use shared::SharedVariable;
 pub use variable::{TRAINABLE_VARIABLES, Variable, Variables};
 
 pub(crate) static FAMILY: crate::Family = &[assign::OPS, gather::OPS, handle::OPS, scatter::OPS];

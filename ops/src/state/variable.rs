@@ -2,9 +2,10 @@
 
 use tensorweir_core::graph::{Input, NodeBuilder};
 
-use super::Initializer;
 use super::assign::{ASSIGN, ASSIGN_ADD, ASSIGN_ADD_VARIABLE, ASSIGN_SUB, ASSIGN_SUB_VARIABLE, ASSIGN_VARIABLE};
 use super::handle::{IS_VARIABLE_INITIALIZED, READ_VARIABLE, VAR_HANDLE, VAR_IS_INITIALIZED};
+use super::shared::owned_handle;
+use super::{Initializer, SharedVariable};
 use crate::basic::identity;
 use crate::support::prelude::*;
 
@@ -28,6 +29,10 @@ impl<'g> Variable<'g> {
         let node = handle.check()?.operation();
         ensure!(VARIABLE_OPS.contains(&&*node.op_type()), InvalidArgument, "{node:?} is not a variable");
         Ok(Variable { handle })
+    }
+
+    pub(super) fn unchecked(handle: Output<'g>) -> Variable<'g> {
+        Variable { handle }
     }
 
     /// The resource handle, or for a reference variable the reference.
@@ -201,7 +206,8 @@ impl Variables for Graph {
     fn initializer(&self) -> Operation<'_> {
         let mut node = self.node_of("NoOp").named("init");
         let poisoned = self.trainable_variables().into_iter().filter(|variable| variable.handle.is_poisoned());
-        for variable in poisoned.chain(self.variables()) {
+        for variable in poisoned.chain(self.variables()).filter(|&variable| SharedVariable::behind(variable).is_none())
+        {
             node = node.after(variable.initializer());
         }
         node.operation()
@@ -230,10 +236,16 @@ fn create<'g>(graph: &'g Graph, name: &str, initial: impl FnOnce() -> Output<'g>
         if initial.is_poisoned() {
             return Variable { handle: initial };
         }
-        let node = graph.node(&VAR_HANDLE).named(name).attr("shared_name", name);
-        let node = node.attr("dtype", initial.dtype()).attr("shape", initial.shape());
-        let handle = graph.name_scope("", || node.output());
-        graph.name_scope(&own_scope, || handle.apply(&ASSIGN_VARIABLE).input(initial).named("Assign").operation());
+        let in_session = || {
+            let node = graph.node(&VAR_HANDLE).named(name).attr("shared_name", name);
+            Ok((node.attr("dtype", initial.dtype()).attr("shape", initial.shape()).output(), false))
+        };
+        let made = || graph.variable_home().map_or_else(in_session, |home| owned_handle(graph, &home, name, initial));
+        let (handle, has_value) = graph.name_scope("", made).unwrap_or_else(|error| (graph.mistake(error), false));
+        // In an eager graph the initializer runs at once, and must not undo what earlier calls have done.
+        if !(has_value && graph.is_eager()) {
+            graph.name_scope(&own_scope, || handle.apply(&ASSIGN_VARIABLE).input(initial).named("Assign").operation());
+        }
         Variable { handle }
     };
     graph.as_caller(|| graph.init_scope(build))

@@ -8,7 +8,8 @@ use tensorweir_ops::state::Variable;
 use tensorweir_session::Session;
 
 /// The part of the graph that `outputs` need, with each variable replaced by a constant of its value in `session`.
-/// Names stay as they are, and device requests are dropped.
+/// Names stay as they are, and device requests are dropped. A branch, loop or function still takes its variables by
+/// handle, so it gets private ones that each run fills from the constants.
 ///
 /// # Errors
 /// If that part changes a variable, or one of its variables is uninitialized.
@@ -42,10 +43,13 @@ fn without_variables(nodes: &Nodes, node: &Node, exporter: &mut Exporter) -> Res
     def.device.clear();
     def.attr.remove("_class");
     let variable_dtype = |(index, &port): (usize, &Port)| match nodes.output(port).known() {
-        Known::Contents(dtype, _) => Some(*dtype),
+        Known::Contents(dtype, _) if nodes.output(port).dtype == DType::Resource => Some(*dtype),
         _ => node.takes_ref(index).then_some(nodes.output(port).dtype),
     };
     let Some(dtype) = node.inputs.iter().enumerate().find_map(variable_dtype) else { return Ok(vec![def]) };
+    if node.functions().next().is_some() && !changes_a_resource(nodes, node) {
+        return Ok(with_private_variables(nodes, node, def));
+    }
     let (op, dtype_attr, kept): (_, _, &[&str]) = match node.op_name() {
         "ReadVariableOp" | "Identity" | "RefIdentity" => ("Identity", "T", &[]),
         "VariableShape" => ("Shape", "T", &["out_type"]),
@@ -60,14 +64,54 @@ fn without_variables(nodes: &Nodes, node: &Node, exporter: &mut Exporter) -> Res
     if op != "GatherV2" {
         return Ok(vec![def]);
     }
-    let mut name = format!("{}/axis", node.name);
-    while nodes.id_of(&name).is_some() {
-        name.push('_');
-    }
+    let name = free_name(nodes, format!("{}/axis", node.name));
     let axis = constant(&name, &node.attrs.get::<i64>("batch_dims")?.into())?;
     def.input.insert(2, name);
     def.attr.insert("Taxis".into(), type_attr(DType::I64));
     Ok(vec![axis, def])
+}
+
+fn changes_a_resource(nodes: &Nodes, node: &Node) -> bool {
+    if node.functions().next().is_none() {
+        return node.has_effects() && node.inputs.iter().any(|&port| nodes.output(port).dtype == DType::Resource);
+    }
+    node.functions().any(|function| {
+        let inner = function.store().read();
+        inner.all().iter().any(|node| changes_a_resource(&inner, node))
+    })
+}
+
+fn with_private_variables(nodes: &Nodes, node: &Node, mut def: NodeDef) -> Vec<NodeDef> {
+    let mut defs = Vec::new();
+    for (index, &port) in node.inputs.iter().enumerate() {
+        let (DType::Resource, Known::Contents(dtype, shape)) = (nodes.output(port).dtype, nodes.output(port).known())
+        else {
+            continue;
+        };
+        let [handle, assign] =
+            ["handle", "assign"].map(|role| free_name(nodes, format!("{}/frozen_{index}/{role}", node.name)));
+        let plain = |value| AttrProto { value: Some(value) };
+        let (shape, shared_name) =
+            (plain(AttrProtoValue::Shape(shape.into())), plain(AttrProtoValue::S(handle.clone().into())));
+        let attr =
+            [("dtype".into(), type_attr(*dtype)), ("shape".into(), shape), ("shared_name".into(), shared_name)].into();
+        defs.push(NodeDef { name: handle.clone(), op: "VarHandleOp".into(), attr, ..NodeDef::default() });
+        let (input, attr) = (
+            vec![handle.clone(), std::mem::replace(&mut def.input[index], handle)],
+            [("dtype".into(), type_attr(*dtype))].into(),
+        );
+        def.input.push(format!("^{assign}"));
+        defs.push(NodeDef { name: assign, op: "AssignVariableOp".into(), input, attr, ..NodeDef::default() });
+    }
+    defs.push(def);
+    defs
+}
+
+fn free_name(nodes: &Nodes, mut name: String) -> String {
+    while nodes.id_of(&name).is_some() {
+        name.push('_');
+    }
+    name
 }
 
 fn constant(name: &str, value: &Tensor) -> Result<NodeDef> {

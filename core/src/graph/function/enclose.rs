@@ -42,7 +42,8 @@ impl Graph {
             scope.controls.clear();
         });
         let (name, params, results) = self.name_scope(name, || {
-            let params = params.iter().map(|(like, shape)| self.parameter(*like, shape)).collect::<Result<Vec<_>>>()?;
+            let params =
+                params.iter().map(|(like, shape)| self.parameter(*like, shape).unwrap_or(*like)).collect::<Vec<_>>();
             let results =
                 build(&params)?.into_iter().map(|result| self.operand(result).port()).collect::<Result<Vec<_>>>()?;
             Ok((self.name_prefix().trim_end_matches('/').to_owned(), params, results))

@@ -54,7 +54,9 @@ impl Exporter {
     }
 
     fn with_inputs(&mut self, nodes: &Nodes, node: &Node, input: Vec<String>) -> Result<NodeDef> {
-        let attr = node.attrs.iter().map(|(name, value)| Ok((name.to_owned(), to_proto(value, self)?)));
+        // A variable that holds its own value is exported as an ordinary one.
+        let portable = node.attrs.iter().filter(|(name, _)| *name != "_handle");
+        let attr = portable.map(|(name, value)| Ok((name.to_owned(), to_proto(value, self)?)));
         Ok(NodeDef {
             attr: attr.collect::<Result<_>>().map_err(|error| nodes.blame(error, node))?,
             name: node.name.to_string(),
