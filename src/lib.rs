@@ -33,8 +33,8 @@ pub use tensorweir_ops::state::{Initializer, SharedVariable, TRAINABLE_VARIABLES
 pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
 pub use tensorweir_ops::{image, lists, lookup, nn, queues, random, sparse, strings};
 pub use tensorweir_session::{
-    Callable, Fetched, Fetches, NamedTarget, Placement, RunOptions, Scheduling, Session, SessionOptions, TensorId,
-    target,
+    Callable, Fetched, Fetches, NamedTarget, PartialRun, Pass, Placement, RunOptions, Scheduling, Session,
+    SessionOptions, TensorId, target,
 };
 pub use tensorweir_session::{ConcreteFunction, Function, TensorSpec, run_functions_eagerly};
 

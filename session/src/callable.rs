@@ -30,7 +30,8 @@ impl<V: Fetched> Callable<V> {
         Ok(V::assemble(&self.layout, &mut tensors.into_iter()))
     }
 
-    /// The nodes that a call needs and their devices, with the `_Send` and `_Recv` nodes that join the devices.
+    /// The nodes that a call runs once it is optimised, and their devices, with the `_Send` and `_Recv` nodes that join
+    /// the devices.
     pub fn placement(&self) -> Vec<Placement> {
         self.program.placement()
     }

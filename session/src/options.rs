@@ -1,8 +1,11 @@
 //! Settings of a session and of one run.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tensorweir_core::runtime::CancelToken;
+
+use crate::Pass;
 
 /// How a session is set up.
 #[derive(Clone, Debug)]
@@ -12,6 +15,9 @@ pub struct SessionOptions {
     pub(crate) soft_placement: bool,
     pub(crate) log_placement: bool,
     pub(crate) scheduling: Scheduling,
+    pub(crate) optimize: bool,
+    pub(crate) disabled_passes: Vec<Pass>,
+    pub(crate) dump_folder: Option<PathBuf>,
 }
 
 /// How the nodes of a run are spread over threads. Results are the same in every mode.
@@ -29,13 +35,21 @@ pub enum Scheduling {
 
 impl Default for SessionOptions {
     fn default() -> SessionOptions {
-        let scheduling = Scheduling::Auto;
-        SessionOptions { cpu_devices: 1, threads: None, soft_placement: false, log_placement: false, scheduling }
+        SessionOptions {
+            cpu_devices: 1,
+            threads: None,
+            soft_placement: false,
+            log_placement: false,
+            scheduling: Scheduling::Auto,
+            optimize: true,
+            disabled_passes: Vec::new(),
+            dump_folder: None,
+        }
     }
 }
 
 impl SessionOptions {
-    /// One CPU device, the threads that all sessions share, and strict placement.
+    /// One CPU device, the threads that all sessions share, strict placement, and every pass of the optimiser.
     pub fn new() -> SessionOptions {
         SessionOptions::default()
     }
@@ -68,6 +82,26 @@ impl SessionOptions {
     #[must_use]
     pub fn scheduling(self, scheduling: Scheduling) -> SessionOptions {
         SessionOptions { scheduling, ..self }
+    }
+
+    /// Whether plans go through the graph optimiser, as they do by default. Results have the same bits either way.
+    #[must_use]
+    pub fn optimize(self, optimize: bool) -> SessionOptions {
+        SessionOptions { optimize, ..self }
+    }
+
+    /// Leaves out one pass of the optimiser. Call it again to leave out more.
+    #[must_use]
+    pub fn disable_pass(mut self, pass: Pass) -> SessionOptions {
+        self.disabled_passes.push(pass);
+        self
+    }
+
+    /// Writes each new plan to this folder as text, before the optimiser and after each of its passes.
+    /// The text is meant for people, and may change. A run whose plan cannot be written fails.
+    #[must_use]
+    pub fn dump_graphs(self, folder: impl Into<PathBuf>) -> SessionOptions {
+        SessionOptions { dump_folder: Some(folder.into()), ..self }
     }
 }
 

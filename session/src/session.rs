@@ -11,9 +11,10 @@ use tensorweir_core::runtime::{Device, ThreadPool};
 use tensorweir_core::{DeviceSpec, Feed, Graph, Result, ensure};
 
 use crate::execute::{Environment, Program};
+use crate::partial_run::distinct;
 use crate::plan::{self, Placer, Planning};
 use crate::request::{Collector, Request};
-use crate::{Callable, Fetched, Fetches, RunOptions, SessionOptions, TensorId};
+use crate::{Callable, Fetched, Fetches, PartialRun, RunOptions, SessionOptions, TensorId};
 
 const MOST_DEVICES_OR_THREADS: usize = 1024;
 /// A program that keeps asking for new fetches must not fill the memory with plans.
@@ -29,7 +30,6 @@ pub struct Session(Arc<Shared>);
 struct Shared {
     store: Arc<GraphStore>,
     environment: Arc<Environment>,
-    log_placement: bool,
     placer: Mutex<Placer>,
     plans: RwLock<HashMap<Request, Arc<Program>>>,
 }
@@ -49,19 +49,19 @@ impl Session {
         }
         let name = |index| format!("/job:localhost/replica:0/task:0/device:CPU:{index}").parse();
         let names: Vec<DeviceSpec> = (0..options.cpu_devices).map(name).collect::<Result<_>>()?;
-        let planning =
-            Planning { devices: names.iter().cloned().map(Arc::new).collect(), soft_placement: options.soft_placement };
+        let pool = options.threads.map_or_else(|| Arc::clone(ThreadPool::global()), |n| Arc::new(ThreadPool::new(n)));
+        let devices = names.iter().cloned().map(Arc::new).collect();
+        let planning = Planning { devices, options: options.clone(), pool: Arc::clone(&pool) };
         let placer = Mutex::new(Placer::new(&planning, 0));
         let environment = Environment {
             planning,
             devices: names.iter().cloned().map(Device::new).collect(),
-            pool: options.threads.map_or_else(|| Arc::clone(ThreadPool::global()), |n| Arc::new(ThreadPool::new(n))),
+            pool,
             scheduling: options.scheduling,
         };
         Ok(Session(Arc::new(Shared {
             store: Arc::clone(graph.store()),
             environment: Arc::new(environment),
-            log_placement: options.log_placement,
             placer,
             plans: RwLock::default(),
         })))
@@ -85,10 +85,18 @@ impl Session {
 
     /// Plans a run now, so that calling it later looks nothing up. Write `&[""; 0]` for no feeds.
     pub fn prepare<F: Fetches>(&self, feeds: &[impl TensorId], fetches: F) -> Result<Callable<F::Values>> {
-        let mut collector = self.collector();
-        collector.request.feeds = feeds.iter().map(|feed| feed.resolve(self.store())).collect::<Result<_>>()?;
+        let mut collector = self.collector_fed(feeds)?;
         let layout = fetches.collect(&mut collector)?;
         Ok(Callable { program: self.program(&collector.request)?, layout })
+    }
+
+    /// Starts a run that is done in several calls. It declares all that those may feed and fetch.
+    pub fn partial_run(&self, feeds: &[impl TensorId], fetches: impl Fetches) -> Result<PartialRun> {
+        let mut collector = self.collector_fed(feeds)?;
+        fetches.collect(&mut collector)?;
+        let request = Request { fetches: distinct(&collector.request.fetches), ..collector.request };
+        let step = plan::lowered(&self.0.store, &request, &mut self.0.placer.lock(), "")?;
+        Ok(PartialRun::new(Arc::clone(&self.0.store), Arc::clone(&self.0.environment), &request, step))
     }
 
     /// The full names of the devices.
@@ -105,6 +113,11 @@ impl Session {
         Collector { store: self.store(), request: Request::default() }
     }
 
+    fn collector_fed(&self, feeds: &[impl TensorId]) -> Result<Collector<'_>> {
+        let feeds = feeds.iter().map(|feed| feed.resolve(self.store())).collect::<Result<_>>()?;
+        Ok(Collector { store: self.store(), request: Request { feeds, ..Request::default() } })
+    }
+
     fn program(&self, request: &Request) -> Result<Arc<Program>> {
         let cached = || self.0.plans.read().get(request).cloned();
         if let Some(program) = cached() {
@@ -117,7 +130,7 @@ impl Session {
         }
         let step = plan::plan(&self.0.store, request, &mut placer, &self.0.environment.planning)?;
         let program = Arc::new(Program::compile(step, Arc::clone(&self.0.environment))?);
-        if self.0.log_placement {
+        if self.0.environment.planning.options.log_placement {
             let mut log = std::io::stderr().lock();
             program.placement().iter().for_each(|placement| _ = writeln!(log, "{placement}"));
         }

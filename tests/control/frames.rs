@@ -106,3 +106,16 @@ fn a_long_loop_times_out_and_its_insides_cannot_be_used_outside() -> Result<()> 
     }
     Ok(())
 }
+
+#[test]
+fn a_partial_run_pauses_after_a_frame() -> Result<()> {
+    let open = tensorweir::graph();
+    let (limit, offset) = (open.placeholder::<i32>("limit", []), open.placeholder::<i32>("offset", []));
+    (counted_loop("loop", limit, limit, 10, &|_, value| value * 2).named("last") + offset).named("sum");
+    for session in sessions(&closed(&open)?)? {
+        let mut run = session.partial_run(&["limit", "offset"], ["last", "sum"])?;
+        assert_eq!(run.run(&[Feed::named("limit", 3)], "last")?, 24.into());
+        assert_eq!(run.run(&[Feed::named("offset", 1)], "sum")?, 25.into());
+    }
+    Ok(())
+}

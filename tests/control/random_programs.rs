@@ -78,7 +78,7 @@ fn optimiser_tracing_scheduling_and_devices_change_no_result() -> Result<()> {
     for seed in 0..24 {
         let mut rng = SmallRng::seed_from_u64(seed);
         let inputs = [(); 2].map(|()| Tensor::from([(); 2].map(|()| rng.random_range(-1.0..1.0))));
-        let expected = in_session(seed, &inputs, false, SessionOptions::new().threads(1)) /* OPT */?;
+        let expected = in_session(seed, &inputs, false, SessionOptions::new().threads(1).optimize(false))?;
         for (is_split, scheduling) in
             [(false, Scheduling::Auto), (true, Scheduling::Sequential), (true, Scheduling::Parallel)]
         {

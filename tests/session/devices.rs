@@ -3,8 +3,9 @@ use tensorweir::{Callable, Code, Fetched, Result};
 
 use crate::every_mode;
 
+/// Without the optimiser, so that every node has a placement.
 fn four_devices(g: &Graph) -> Result<Session> {
-    Session::with_options(g, &SessionOptions::new().cpu_devices(4))
+    Session::with_options(g, &SessionOptions::new().cpu_devices(4).optimize(false))
 }
 
 fn device_of<V: Fetched>(callable: &Callable<V>, node: Output<'_>) -> Option<u32> {

@@ -83,7 +83,8 @@ fn a_run_never_writes_to_a_feed_a_constant_or_an_earlier_result() -> Result<()> 
     let negated = -x;
     let fetches = [-g.constant(Tensor::full([100], 3_f32)), negated, -negated, negated * negated];
     for options in every_mode() {
-        let (session, fed) = (Session::with_options(&g, &options)?, Tensor::full([100], 2_f32));
+        // The optimiser would leave no kernel that could write.
+        let (session, fed) = (Session::with_options(&g, &options.optimize(false))?, Tensor::full([100], 2_f32));
         let results: Vec<_> = (0..4).map(|_| session.run(&[x.feed(&fed)], fetches)).collect::<Result<_>>()?;
         assert!(results.iter().all(|result| *result == [-3_f32, -2.0, 2.0, 4.0].map(|n| Tensor::full([100], n))));
         assert!(fed == Tensor::full([100], 2_f32) && !fed.is_shared(), "the session must not keep a feed");

@@ -39,7 +39,16 @@ fn flags_feed_fetch_place_and_restore() -> Result<()> {
     assert_eq!(run("--checkpoint saved --fetch sum"), (0, "sum: int32[2]\n[7, 8]\n".into()));
     assert!(run("--target init --fetch sum").1.contains("[100, 200]"));
     let (status, text) = run("--feed x=x.npy --fetch doubled --soft-placement --log-placement --threads 1");
-    assert!(status == 0 && text.contains("doubled (Identity): /job:localhost/replica:0/task:0/device:CPU:0"), "{text}");
+    assert!(status == 0 && text.contains("Mul (Mul): /job:localhost/replica:0/task:0/device:CPU:0"), "{text}");
+    let logs_identity = |flags| {
+        run(&format!("--feed x=x.npy --fetch doubled --cpu-devices 2 --log-placement {flags}")).1.contains("(Identity)")
+    };
+    assert_eq!(
+        ["--no-optimize", "--disable-pass dead-nodes", "--dump-graphs dumps"].map(logs_identity),
+        [true, true, false]
+    );
+    assert!(folder.path().join("dumps/0000-3-fold.txt").exists());
+    assert_eq!(run("--fetch sum --disable-pass other").0, 2);
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use foldhash::HashMap;
 
 use super::{Graph, Node, NodeId, Output, Port};
-use crate::op::{Done, InputSlot, KernelBody, KernelContext, KernelSetup, Known, Registry, catch_panic};
+use crate::op::{Done, InputSlot, KernelBody, KernelContext, KernelSetup, Known, Op, Registry, catch_panic};
 use crate::runtime::{Device, FlushDenormals, StepContext, ThreadPool};
 use crate::{DType, Result, Tensor, error};
 
@@ -59,29 +59,41 @@ impl Output<'_> {
     }
 }
 
-/// Makes the node's kernel and runs it once on this thread.
 pub(super) fn run_alone(node: &Node, inputs: Vec<Tensor>, device: &Device) -> Result<Vec<Tensor>> {
-    let (first_output, end) = (inputs.len() as u32, (inputs.len() + node.outputs.len()) as u32);
-    let mut slots: Vec<_> = inputs.into_iter().map(Some).chain(node.outputs.iter().map(|_| None)).collect();
-    let input_slots: Vec<_> = (0..first_output).map(|index| InputSlot { index, is_last_use: true }).collect();
-    let output_slots: Vec<_> = (first_output..end).collect();
-    let step = StepContext { pool: ThreadPool::global(), rendezvous: None, abort: None };
-    let cx = &mut KernelContext::new(&mut slots, &input_slots, &output_slots, step);
-    let outputs = match node.op.make_kernel(&KernelSetup::new(&node.name, &node.attrs, device))?.into_body() {
-        KernelBody::Constant(value) => vec![value],
-        KernelBody::Immediate(run) => {
-            catch_panic(|| run(cx))?;
-            slots.into_iter().skip(first_output as usize).flatten().collect()
-        }
-        KernelBody::Waiting(start) => catch_panic(|| {
-            let (sender, receiver) = mpsc::channel();
-            start(cx, Done::new(move |outputs| _ = sender.send(outputs)));
-            receiver.recv().map_err(|cause| error!(Internal, "{cause}"))?
-        })?,
-    };
-    let fits = outputs
-        .iter()
-        .map(Tensor::dtype)
-        .eq(node.outputs.iter().map(|output| if output.is_ref { DType::Resource } else { output.dtype }));
-    if fits { Ok(outputs) } else { Err(error!(Internal, "the kernel's results do not fit the op's outputs")) }
+    let dtypes: Vec<_> =
+        node.outputs.iter().map(|output| if output.is_ref { DType::Resource } else { output.dtype }).collect();
+    node.op.run_once(&KernelSetup::new(&node.name, &node.attrs, device), inputs, &dtypes, ThreadPool::global())
+}
+
+impl Op {
+    /// Makes a kernel and runs it once on this thread, for outputs of these types.
+    #[doc(hidden)]
+    pub fn run_once(
+        &self,
+        setup: &KernelSetup<'_>,
+        inputs: Vec<Tensor>,
+        dtypes: &[DType],
+        pool: &ThreadPool,
+    ) -> Result<Vec<Tensor>> {
+        let (first_output, end) = (inputs.len() as u32, (inputs.len() + dtypes.len()) as u32);
+        let mut slots: Vec<_> = inputs.into_iter().map(Some).chain(dtypes.iter().map(|_| None)).collect();
+        let input_slots: Vec<_> = (0..first_output).map(|index| InputSlot { index, is_last_use: true }).collect();
+        let output_slots: Vec<_> = (first_output..end).collect();
+        let step = StepContext { pool, rendezvous: None, abort: None };
+        let cx = &mut KernelContext::new(&mut slots, &input_slots, &output_slots, step);
+        let outputs = match self.make_kernel(setup)?.into_body() {
+            KernelBody::Constant(value) => vec![value],
+            KernelBody::Immediate(run) => {
+                catch_panic(|| run(cx))?;
+                slots.into_iter().skip(first_output as usize).flatten().collect()
+            }
+            KernelBody::Waiting(start) => catch_panic(|| {
+                let (sender, receiver) = mpsc::channel();
+                start(cx, Done::new(move |outputs| _ = sender.send(outputs)));
+                receiver.recv().map_err(|cause| error!(Internal, "{cause}"))?
+            })?,
+        };
+        let fits = outputs.iter().map(Tensor::dtype).eq(dtypes.iter().copied());
+        if fits { Ok(outputs) } else { Err(error!(Internal, "the kernel's results do not fit the op's outputs")) }
+    }
 }

@@ -3,7 +3,7 @@
 use super::eager::run_alone;
 use super::{Node, OutputInfo};
 use crate::op::signature::expand;
-use crate::op::{Known, ShapeContext, catch_panic};
+use crate::op::{Attrs, Known, Op, ShapeContext, catch_panic};
 use crate::runtime::Device;
 use crate::{DTypes, DeviceSpec, PartialShape, Result, Tensor, ensure};
 
@@ -40,21 +40,28 @@ pub(super) fn infer_types(node: &mut Node, inputs: &[&OutputInfo]) -> Result<()>
 
 /// Runs the op's shape function, and works out what it can of the values.
 pub(super) fn infer_shapes(node: &mut Node, inputs: &[&OutputInfo]) -> Result<()> {
-    let cx = ShapeContext { attrs: &node.attrs, inputs, output_count: node.outputs.len() };
-    let (op, outputs) = (node.op, &mut node.outputs);
-    catch_panic(|| {
-        outputs.iter_mut().zip((op.shape)(&cx)?).for_each(|(output, shape)| output.shape = shape);
-        if let Some(known) = op.known {
-            for (index, output) in outputs.iter_mut().enumerate() {
-                output.known = settle(known(&cx, index), output).map(Box::new);
-            }
-        }
-        Ok(())
-    })?;
+    node.op.infer(&node.attrs, inputs, &mut node.outputs)?;
     for (value, output) in fold(node, inputs).into_iter().flatten().zip(&mut node.outputs) {
         output.known = Some(Box::new(Known::Value(value)));
     }
     Ok(())
+}
+
+#[doc(hidden)]
+impl Op {
+    /// Fills in the shapes of `outputs`, and what the op knows of their values.
+    pub fn infer(&self, attrs: &Attrs, inputs: &[&OutputInfo], outputs: &mut [OutputInfo]) -> Result<()> {
+        let cx = ShapeContext { attrs, inputs, output_count: outputs.len() };
+        catch_panic(|| {
+            outputs.iter_mut().zip((self.shape)(&cx)?).for_each(|(output, shape)| output.shape = shape);
+            if let Some(known) = self.known {
+                for (index, output) in outputs.iter_mut().enumerate() {
+                    output.known = settle(known(&cx, index), output).map(Box::new);
+                }
+            }
+            Ok(())
+        })
+    }
 }
 
 /// Integers that are all known are a value.

@@ -40,7 +40,8 @@ impl OutputInfo {
     pub(crate) const UNTYPED: OutputInfo =
         OutputInfo { dtype: DType::F32, is_typed: false, is_ref: false, shape: PartialShape::UNKNOWN, known: None };
 
-    pub(crate) fn new(dtype: DType, is_ref: bool) -> OutputInfo {
+    /// An output of which only the type is known.
+    pub fn new(dtype: DType, is_ref: bool) -> OutputInfo {
         OutputInfo { dtype, is_typed: true, is_ref, shape: PartialShape::UNKNOWN, known: None }
     }
 

@@ -4,7 +4,7 @@ use tensorweir_core::{DType, Error, PartialShape, Result, Tensor, error};
 
 use crate::plan::FedTensor;
 
-pub(super) struct FeedCheck {
+pub(crate) struct FeedCheck {
     tensor: FedTensor,
     dtype: Option<DType>,
     shape: PartialShape,

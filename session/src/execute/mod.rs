@@ -12,7 +12,7 @@ mod straight_line;
 
 use std::sync::Arc;
 
-use feed_check::FeedCheck;
+pub(crate) use feed_check::FeedCheck;
 pub(crate) use frames::Flow;
 use frames::{FrameLayout, FrameState};
 use limits::Limits;
@@ -142,7 +142,7 @@ impl Program {
         // The error of a node inside a function, or of a run that was given up, says all that there is to say.
         let is_explained = error.node().is_some() || matches!(error.code(), Code::Cancelled | Code::DeadlineExceeded);
         if is_explained && matches!(task.body, Body::Nested(_) | Body::Detached(_)) {
-            return error;
+            return node.source.note_calls(error);
         }
         let error = node.source.blame(error, &shapes);
         match &self.environment.devices[..] {

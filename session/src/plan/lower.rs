@@ -21,7 +21,7 @@ pub(super) fn lower(
 ) -> Result<StepGraph> {
     let nodes = &*store.read();
     let feeds = request.feeds.iter().map(|&port| FedTensor { store: Arc::clone(store), port }).collect();
-    let step = StepGraph { nodes: Vec::with_capacity(devices.len()), feeds, fetches: Vec::new() };
+    let step = StepGraph { nodes: Vec::with_capacity(devices.len()), feeds, ..StepGraph::default() };
     let positions = vec![None; nodes.all().len()];
     let mut lowering = Lowering { store, nodes, prefix, fed: &pruned.fed, positions, back_edges: Vec::new(), step };
     for (&id, &device) in pruned.needed.iter().zip(devices) {
@@ -46,6 +46,7 @@ pub(super) fn lower(
         };
         lowering.step.fetches.push(value);
     }
+    lowering.step.targets = request.targets.iter().filter_map(|&target| lowering.positions[target]).collect();
     Ok(lowering.step)
 }
 
@@ -88,7 +89,7 @@ impl Lowering<'_> {
     }
 
     fn source(&self, id: NodeId) -> Source {
-        Source { store: Arc::clone(self.store), id }
+        Source::new(self.store, id)
     }
 
     fn value(&self, port: Port) -> Result<Value> {

@@ -1,27 +1,35 @@
 //! From a request to the graph of one step. Each stage is a function from one value to the next.
 
 mod lower;
+mod optimize;
 mod order;
 mod partition;
 mod place;
 mod prune;
+mod remainder;
 mod step_graph;
 mod transfer_ops;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use optimize::Pass;
 pub(crate) use place::Placer;
+pub(crate) use remainder::{Portion, Remainder};
 pub(crate) use step_graph::{FedTensor, Source, StepGraph, StepNode, Value};
 use tensorweir_core::graph::{FunctionBody, GraphStore};
+use tensorweir_core::runtime::ThreadPool;
 use tensorweir_core::{DeviceSpec, Result};
 
+use crate::SessionOptions;
 use crate::request::{Fetch, Request};
 
 /// The settings of a session that planning needs.
 pub(crate) struct Planning {
     pub devices: Vec<Arc<DeviceSpec>>,
-    pub soft_placement: bool,
+    pub options: SessionOptions,
+    /// For the kernels of folded nodes.
+    pub pool: Arc<ThreadPool>,
 }
 
 pub(crate) fn plan(
@@ -30,7 +38,7 @@ pub(crate) fn plan(
     placer: &mut Placer,
     planning: &Planning,
 ) -> Result<StepGraph> {
-    finish(lowered(store, request, placer, "")?, planning)
+    Ok(finish(optimize::optimize(lowered(store, request, placer, "")?, None, planning)?, planning))
 }
 
 /// The step that computes some results of a function from the arguments that they need.
@@ -41,7 +49,8 @@ pub(crate) fn plan_function(
     caller: &StepNode,
     planning: &Planning,
 ) -> Result<StepGraph> {
-    finish(lowered_function(function, args, results, caller, planning)?, planning)
+    let step = lowered_function(function, args, results, caller, planning)?;
+    Ok(finish(optimize::optimize(step, Some(caller), planning)?, planning))
 }
 
 /// The nodes are named after the caller, so that each call has state of its own, and by default share its device.
@@ -61,16 +70,21 @@ fn lowered_function(
     lowered(function.store(), &request, &mut Placer::new(planning, caller.device), &format!("{}/", caller.name()))
 }
 
-fn lowered(store: &Arc<GraphStore>, request: &Request, placer: &mut Placer, prefix: &str) -> Result<StepGraph> {
+pub(crate) fn lowered(
+    store: &Arc<GraphStore>,
+    request: &Request,
+    placer: &mut Placer,
+    prefix: &str,
+) -> Result<StepGraph> {
     let nodes = store.read();
     let pruned = prune::prune(&nodes, request)?;
     let devices = placer.place(&nodes, &pruned.needed)?;
     lower::lower(store, request, &pruned, &devices, prefix)
 }
 
-fn finish(mut step: StepGraph, planning: &Planning) -> Result<StepGraph> {
+pub(crate) fn finish(mut step: StepGraph, planning: &Planning) -> StepGraph {
     order::order_accesses(&mut step);
-    Ok(partition::join_devices(step, &planning.devices))
+    partition::join_devices(step, &planning.devices)
 }
 
 /// Where one node runs.

@@ -25,9 +25,8 @@ pub(super) fn order_accesses(step: &mut StepGraph) {
     // Such a node may be waiting for a later one, as a dequeue does for an enqueue, so nothing is made to follow it.
     let mut may_be_held_up = Vec::with_capacity(step.nodes.len());
     // Past a Switch or inside a frame, an edge would spread deadness or cross frames. Such nodes keep their own order.
-    let mut follows_flow = Vec::with_capacity(step.nodes.len());
+    let follows_flow = step.follows_flow();
     for (position, node) in step.nodes.iter_mut().enumerate() {
-        follows_flow.push(node.is_flow() || node.predecessors().any(|earlier| follows_flow[earlier]));
         if follows_flow[position] {
             may_be_held_up.push(true);
             continue;

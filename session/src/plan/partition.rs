@@ -16,7 +16,7 @@ pub(super) fn join_devices(step: StepGraph, devices: &[Arc<DeviceSpec>]) -> Step
     if step.nodes.windows(2).all(|pair| pair[0].device == pair[1].device) || step.nodes.iter().any(StepNode::is_flow) {
         return step;
     }
-    let joined = StepGraph { nodes: Vec::new(), feeds: step.feeds, fetches: Vec::new() };
+    let joined = StepGraph { feeds: step.feeds, ..StepGraph::default() };
     let mut joiner = Joiner { devices, joined, positions: Vec::new(), receivers: HashMap::default() };
     for mut node in step.nodes {
         for input in &mut node.inputs {
@@ -31,11 +31,9 @@ pub(super) fn join_devices(step: StepGraph, devices: &[Arc<DeviceSpec>]) -> Step
         let position = joiner.joined.push(node);
         joiner.positions.push(position);
     }
-    let moved = |value| match value {
-        Value::Output { node, index } => Value::Output { node: joiner.positions[node], index },
-        fed => fed,
-    };
-    StepGraph { fetches: step.fetches.into_iter().map(moved).collect(), ..joiner.joined }
+    let fetches = step.fetches.iter().map(|fetch| fetch.moved(&joiner.positions)).collect();
+    let targets = step.targets.iter().map(|&target| joiner.positions[target]).collect();
+    StepGraph { fetches, targets, ..joiner.joined }
 }
 
 struct Joiner<'a> {

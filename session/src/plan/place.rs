@@ -25,7 +25,7 @@ pub(crate) struct Placer {
 
 impl Placer {
     pub fn new(planning: &Planning, preferred: usize) -> Placer {
-        let (devices, is_soft) = (planning.devices.clone(), planning.soft_placement);
+        let (devices, is_soft) = (planning.devices.clone(), planning.options.soft_placement);
         Placer { devices, is_soft, preferred, parents: Vec::new(), requests: Vec::new(), conflicts: HashMap::default() }
     }
 

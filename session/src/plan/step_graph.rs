@@ -5,13 +5,16 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tensorweir_core::graph::{GraphStore, Node, NodeId, OutputInfo, Port};
 use tensorweir_core::op::{Attrs, Op};
-use tensorweir_core::{DType, Error, Shape};
+use tensorweir_core::{DType, Error, Shape, Tensor};
 
 /// Nodes come after their inputs and control inputs, but for the back edge of each Merge that heads a loop.
+#[derive(Default)]
 pub(crate) struct StepGraph {
     pub nodes: Vec<StepNode>,
     pub feeds: Vec<FedTensor>,
     pub fetches: Vec<Value>,
+    /// The nodes that must run even if no fetch needs them.
+    pub targets: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -21,6 +24,10 @@ pub(crate) struct FedTensor {
 }
 
 impl FedTensor {
+    pub fn name(&self) -> String {
+        self.store.read().tensor_name(self.port)
+    }
+
     pub fn info(&self) -> OutputInfo {
         self.store.read().output(self.port).clone()
     }
@@ -31,12 +38,22 @@ impl FedTensor {
 pub(crate) struct Source {
     pub store: Arc<GraphStore>,
     pub id: NodeId,
+    /// The inlined calls that the node was in, innermost first.
+    pub calls: Vec<Arc<str>>,
 }
 
 impl Source {
+    pub fn new(store: &Arc<GraphStore>, id: NodeId) -> Source {
+        Source { store: Arc::clone(store), id, calls: Vec::new() }
+    }
+
     pub fn blame(&self, error: Error, input_shapes: &[Option<Shape>]) -> Error {
         let nodes = self.store.read();
-        nodes.blame_with_shapes(error, &nodes[self.id], input_shapes)
+        self.note_calls(nodes.blame_with_shapes(error, &nodes[self.id], input_shapes))
+    }
+
+    pub fn note_calls(&self, error: Error) -> Error {
+        self.calls.iter().fold(error, |error, call| error.note(format!("in the call {call:?}")))
     }
 }
 
@@ -46,6 +63,17 @@ pub(crate) enum Value {
     Fed(usize),
     /// An output of the step's node at this position.
     Output { node: usize, index: usize },
+}
+
+impl Value {
+    pub fn producer(self) -> Option<usize> {
+        if let Value::Output { node, .. } = self { Some(node) } else { None }
+    }
+
+    /// The same value, given the new position of each node.
+    pub fn moved(self, positions: &[usize]) -> Value {
+        if let Value::Output { node, index } = self { Value::Output { node: positions[node], index } } else { self }
+    }
 }
 
 pub(crate) struct StepNode {
@@ -76,10 +104,18 @@ impl StepNode {
     pub fn inserted(
         (op, name, attrs): (&'static Op, String, Attrs),
         source: Source,
-        output: Option<DType>,
+        outputs: impl IntoIterator<Item = DType>,
         device: usize,
     ) -> StepNode {
-        StepNode::new(Definition::Inserted(Box::new((op, name, attrs))), source, output.into_iter().collect(), device)
+        StepNode::new(Definition::Inserted(Box::new((op, name, attrs))), source, outputs.into_iter().collect(), device)
+    }
+
+    pub fn constant(name: String, value: Tensor, source: Source, device: usize) -> StepNode {
+        let (mut attrs, dtype) = (Attrs::new(), value.dtype());
+        attrs.set("dtype", dtype);
+        attrs.set("value", value);
+        let op = tensorweir_ops::registry().get("Const").expect("Const is a standard op");
+        StepNode::inserted((op, name, attrs), source, [dtype], device)
     }
 
     fn new(definition: Definition, source: Source, outputs: SmallVec<[DType; 4]>, device: usize) -> StepNode {
@@ -123,8 +159,7 @@ impl StepNode {
 
     /// The nodes that must end before this one starts, with repeats.
     pub fn predecessors(&self) -> impl Iterator<Item = usize> {
-        let producer = |value: &Value| if let Value::Output { node, .. } = value { Some(*node) } else { None };
-        self.inputs.iter().filter_map(producer).chain(self.controls.iter().copied())
+        self.inputs.iter().filter_map(|input| input.producer()).chain(self.controls.iter().copied())
     }
 
     fn parts(&self) -> (&'static Op, &str, &Attrs) {
@@ -146,6 +181,15 @@ impl StepGraph {
             }
         }
         is_used
+    }
+
+    /// For each node, whether it is or comes after a Switch, a Merge or an op of a frame, and so may be dead or repeat.
+    pub fn follows_flow(&self) -> Vec<bool> {
+        let mut follows_flow = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            follows_flow.push(node.is_flow() || node.predecessors().any(|earlier| follows_flow[earlier]));
+        }
+        follows_flow
     }
 
     /// Appends a node and returns its position.

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use report::Report;
 use steps::{Step, read_feed, read_steps};
 use tensorweir::custom::ensure;
 use tensorweir::train::Saver;
-use tensorweir::{DType, Graph, GraphDef, Result, RunOptions, Session, SessionOptions, Tensor, target};
+use tensorweir::{DType, Graph, GraphDef, Pass, Result, RunOptions, Session, SessionOptions, Tensor, target};
 
 /// Run parts of a graph
 #[derive(clap::Args)]
@@ -49,6 +50,19 @@ pub struct Arguments {
     /// Print the device of each node
     #[arg(long)]
     log_placement: bool,
+    /// Run the graph as it is, without the optimiser
+    #[arg(long)]
+    no_optimize: bool,
+    /// Leave out one pass of the optimiser
+    #[arg(long, value_name = "NAME", value_parser = pass_by_name())]
+    disable_pass: Vec<Pass>,
+    /// Write each plan to this folder as text, before the optimiser and after each pass
+    #[arg(long, value_name = "DIR")]
+    dump_graphs: Option<PathBuf>,
+}
+
+fn pass_by_name() -> impl TypedValueParser<Value = Pass> {
+    PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name())).try_map(|name| name.parse::<Pass>())
 }
 
 fn name_and_file(argument: &str) -> Result<(String, String), &'static str> {
@@ -89,7 +103,12 @@ fn open(graph: &Graph, arguments: &Arguments) -> Result<Session> {
     let mut options = SessionOptions::new()
         .cpu_devices(arguments.cpu_devices)
         .soft_placement(arguments.soft_placement)
-        .log_placement(arguments.log_placement);
+        .log_placement(arguments.log_placement)
+        .optimize(!arguments.no_optimize);
+    options = arguments.disable_pass.iter().copied().fold(options, SessionOptions::disable_pass);
+    if let Some(folder) = &arguments.dump_graphs {
+        options = options.dump_graphs(folder);
+    }
     if let Some(threads) = arguments.threads {
         options = options.threads(threads);
     }

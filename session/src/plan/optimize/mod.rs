@@ -1,0 +1,47 @@
+//! Passes that make a step cheaper and change no bit of its results.
+//!
+//! They run before the accesses to variables are ordered, and never move a node past another, so that order stays the
+//! same. A rewritten node still waits for all that it waited for, so every node that can fail or has an effect runs.
+
+mod dead_nodes;
+mod dump;
+mod duplicates;
+mod facts;
+mod fold;
+mod identities;
+mod inline;
+mod pass;
+mod rewrite;
+mod simplify;
+
+use dump::Dump;
+pub use pass::Pass;
+use tensorweir_core::Result;
+
+use super::{Planning, StepGraph, StepNode};
+
+/// Identities go twice: they hide patterns from the passes between, and those leave new ones.
+const SEQUENCE: [Pass; 7] =
+    [Pass::Inline, Pass::Identities, Pass::Fold, Pass::Simplify, Pass::Identities, Pass::Duplicates, Pass::DeadNodes];
+
+/// `caller` is the node that runs the step, if it is that of a function.
+pub(super) fn optimize(mut step: StepGraph, caller: Option<&StepNode>, planning: &Planning) -> Result<StepGraph> {
+    let options = &planning.options;
+    let mut dump = options.dump_folder.as_deref().map(|folder| Dump::new(folder, caller));
+    let mut show = |stage: &str, step: &StepGraph| dump.as_mut().map_or(Ok(()), |dump| dump.write(stage, step));
+    show("start", &step)?;
+    // Nothing checks the arguments of a function against their static shapes.
+    let feeds_are_checked = caller.is_none();
+    for pass in SEQUENCE.into_iter().filter(|pass| options.optimize && !options.disabled_passes.contains(pass)) {
+        match pass {
+            Pass::Inline => inline::inline_calls(&mut step, planning),
+            Pass::Identities => identities::bypass_identities(&mut step),
+            Pass::Fold => fold::fold(&mut step, feeds_are_checked, &planning.pool),
+            Pass::Simplify => simplify::simplify(&mut step, feeds_are_checked),
+            Pass::Duplicates => duplicates::merge_duplicates(&mut step),
+            Pass::DeadNodes => dead_nodes::remove_dead_nodes(&mut step),
+        }
+        show(pass.name(), &step)?;
+    }
+    Ok(step)
+}
