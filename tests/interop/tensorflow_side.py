@@ -54,6 +54,10 @@ def compare_op_declarations(folder):
         for ours, args in [(inputs, theirs.input_arg), (outputs, theirs.output_arg)]:
             if [arg.split(": ")[1] for arg in ours.split(";") if arg] != [declaration(arg) for arg in args]:
                 faults.append(f"{name}: {ours} is not {[declaration(arg) for arg in args]}")
+        # The nodes of a function refer to each other's outputs by name.
+        names = [arg.name for arg in theirs.output_arg]
+        if [arg.split(": ")[0] for arg in outputs.split(";") if arg] != names:
+            faults.append(f"{name}: the outputs {outputs} are not named {names}")
         defaults = dict(attr.split("=", 1) for attr in attrs)
         if defaults.keys() != {attr.name for attr in theirs.attr}:
             faults.append(f"{name}: attributes {sorted(defaults)} are not {sorted(a.name for a in theirs.attr)}")

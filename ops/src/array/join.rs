@@ -10,6 +10,7 @@ use super::reshape::inserted;
 use super::rows::product;
 use super::split::UNPACK;
 use super::{Subscript, math, shape_as, split_sizes, strided_slice};
+use crate::support::list_node;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&PACK, &CONCAT_V2, &CONCAT];
@@ -155,24 +156,16 @@ fn concat_gradient<'g>(cx: &GradientContext<'g>, parts: Range<usize>, axis_input
 }
 
 /// The tensors joined along `axis`. They agree in all other dimensions.
-///
-/// # Panics
-/// If `values` is empty, since then there is no graph to record the mistake in.
 #[track_caller]
 pub fn concat<'g>(values: &[Output<'g>], axis: impl Operand<'g>) -> Output<'g> {
     match values {
-        [] => panic!("concat needs at least one tensor"),
         [only] => *only,
-        [first, ..] => first.graph().node(&CONCAT_V2).inputs(values.iter().copied()).input(axis).output(),
+        _ => list_node(&CONCAT_V2, values.first()).inputs(values.iter().copied()).input(axis).output(),
     }
 }
 
 /// Tensors of one shape, joined along a new dimension at `axis` of the result.
-///
-/// # Panics
-/// If `values` is empty, since then there is no graph to record the mistake in.
 #[track_caller]
 pub fn stack<'g>(values: &[Output<'g>], axis: i64) -> Output<'g> {
-    let graph = values.first().expect("stack needs at least one tensor").graph();
-    graph.node(&PACK).inputs(values.iter().copied()).attr("axis", axis).output()
+    list_node(&PACK, values.first()).inputs(values.iter().copied()).attr("axis", axis).output()
 }

@@ -5,6 +5,7 @@ use super::ints::{ANY_T, settled};
 use super::rows::{Picks, Rows, checked_rows, product, put_rows};
 use super::split::all_upstream;
 use super::{gather, math, reshape, shape_as, size};
+use crate::support::list_node;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&DYNAMIC_PARTITION, &DYNAMIC_STITCH, &PARALLEL_DYNAMIC_STITCH];
@@ -96,11 +97,8 @@ pub fn dynamic_partition<'g>(data: Output<'g>, partitions: impl Operand<'g>, cou
 }
 
 /// One tensor in which row `indices[m][i]` is `data[m][i]`. The last of equal indices wins, and gaps are zero.
-///
-/// # Panics
-/// If both lists are empty, since then there is no graph to record the mistake in.
 #[track_caller]
 pub fn dynamic_stitch<'g>(indices: &[Output<'g>], data: &[Output<'g>]) -> Output<'g> {
-    let graph = data.first().or(indices.first()).expect("dynamic_stitch needs at least one tensor").graph();
-    graph.node(&DYNAMIC_STITCH).inputs(indices.iter().copied()).inputs(data.iter().copied()).output()
+    let node = list_node(&DYNAMIC_STITCH, data.first().or(indices.first()));
+    node.inputs(indices.iter().copied()).inputs(data.iter().copied()).output()
 }

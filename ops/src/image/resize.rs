@@ -89,10 +89,10 @@ fn resample_kernel(setup: &KernelSetup<'_>, taps: fn(Side) -> Taps) -> Result<Ke
 
 fn gradient_kernel(setup: &KernelSetup<'_>, taps: fn(Side) -> Taps) -> Result<Kernel> {
     let grid = PixelGrid::of(setup.attrs())?;
-    Ok(Kernel::single(move |cx| {
+    real_kernel!(setup, F => move |cx| {
         let [_, height, width, _] = image_sizes(cx.input(1).shape())?;
-        send_back::<f32>(cx, grid, [height, width], taps, cx.input(1).dtype())
-    }))
+        send_back::<F>(cx, grid, [height, width], taps, cx.input(1).dtype())
+    })
 }
 
 /// Sends the gradient in input 0 back to images of the `original` height and width.

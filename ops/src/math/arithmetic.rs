@@ -5,6 +5,7 @@ use tensorweir_cpu::{for_each_chunk, vectorized};
 use super::elementwise::{binary_on_strings, output_over_input};
 use super::*;
 use crate::lists;
+use crate::support::list_node;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] =
@@ -143,11 +144,7 @@ builders! {
 }
 
 /// The sum of tensors of one shape.
-///
-/// # Panics
-/// If `terms` is empty, since there is then no graph to report the mistake to.
 #[track_caller]
 pub fn add_n<'g>(terms: &[Output<'g>]) -> Output<'g> {
-    let first = terms.first().expect("add_n needs at least one term");
-    first.graph().node(&ADD_N).inputs(terms.iter().copied()).output()
+    list_node(&ADD_N, terms.first()).inputs(terms.iter().copied()).output()
 }

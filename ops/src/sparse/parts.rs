@@ -7,6 +7,7 @@ use super::entries::{
 };
 use super::rearrange::in_order;
 use crate::math::cast;
+use crate::support::list_node;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&CONCAT, &SLICE, &SLICE_GRAD];
@@ -104,15 +105,12 @@ fn shifted<'a>(cell: &'a [i64], start: &'a [usize]) -> impl Iterator<Item = i64>
 }
 
 /// Sparse tensors joined along `axis`. Their other sizes must be equal.
-///
-/// # Panics
-/// If `parts` is empty, since there is then no graph to report the mistake to.
 #[track_caller]
 pub fn concat<'g>(parts: &[SparseTensor<'g>], axis: i64) -> SparseTensor<'g> {
     if let [only] = parts {
         return *only;
     }
-    let node = parts.first().expect("concat needs at least one part").values.graph().node(&CONCAT);
+    let node = list_node(&CONCAT, parts.first().map(|part| &part.values));
     let node = node.inputs(parts.iter().map(|part| part.indices)).inputs(parts.iter().map(|part| part.values));
     SparseTensor::of(node.inputs(parts.iter().map(|part| part.dense_shape)).attr("concat_dim", axis).outputs())
 }

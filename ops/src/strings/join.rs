@@ -5,6 +5,7 @@ use std::iter::repeat_n;
 use super::texts::{ELEMENTWISE, Texts, check_length};
 use crate::array::ints::{distinct_axes, index_tensor, ints, settled, vector};
 use crate::array::transpose::permuted;
+use crate::support::list_node;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&JOIN, &REDUCE_JOIN, &NGRAMS];
@@ -158,13 +159,9 @@ impl Ngrams {
 }
 
 /// The tensors joined element by element, with `separator` between. Each is a scalar or has the shape of the result.
-///
-/// # Panics
-/// If `parts` is empty, since then there is no graph to record the mistake in.
 #[track_caller]
 pub fn join<'g>(parts: &[Output<'g>], separator: &str) -> Output<'g> {
-    let graph = parts.first().expect("join needs at least one tensor").graph();
-    graph.node(&JOIN).inputs(parts.iter().copied()).attr("separator", separator).output()
+    list_node(&JOIN, parts.first()).inputs(parts.iter().copied()).attr("separator", separator).output()
 }
 
 /// The strings along `axes` joined, with `separator` between. Several axes are joined in the order listed.

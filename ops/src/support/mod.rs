@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod axes;
+mod lists;
 pub(crate) mod reals;
 pub(crate) mod restated;
 pub(crate) mod shapes;
@@ -10,6 +11,7 @@ mod workers;
 pub(crate) use arithmetic::Arithmetic;
 #[allow(unused_imports)]
 pub(crate) use axes::{axis_index, int_of};
+pub(crate) use lists::list_node;
 pub(crate) use workers::workers;
 
 /// The names that nearly every file of ops uses.

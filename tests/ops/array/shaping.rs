@@ -99,3 +99,24 @@ fn pieces_must_fit() {
     assert_invalid("cannot split", |g| ops::split_sizes(opaque(g, [1, 2, 3]), [2, 2], 0)[0]);
     assert_invalid("must be known", |g| ops::unstack(opaque(g, [1]), 0)[0]);
 }
+
+#[test]
+fn an_empty_list_is_a_mistake_that_names_its_builder_call() {
+    let g = tensorweir::graph();
+    let joined = [
+        ops::add_n(&[]),
+        ops::einsum("i->", &[]),
+        ops::concat(&[], 0),
+        ops::stack(&[], 0),
+        ops::dynamic_stitch(&[], &[]),
+        tensorweir::strings::join(&[], ""),
+        tensorweir::sparse::concat(&[], 0).values,
+    ];
+    let session = Session::new(&g).unwrap();
+    for empty in joined {
+        for fetch in [empty, g.constant(1) + empty] {
+            let error = session.run(&[], fetch).unwrap_err().to_string();
+            assert!(error.contains("needs at least one tensor") && error.contains(file!()), "{error}");
+        }
+    }
+}

@@ -141,3 +141,13 @@ fn bad_axes_and_ids_are_refused() {
     assert_invalid("id 2 is out of range", |g| ops::unsorted_segment_sum(g.constant([1, 2]), [0, 2], 2));
     assert_invalid("-3 segments", |g| raw("SegmentSumV2", &[g.constant([1]), g.constant([0]), opaque(g, -3)]).output());
 }
+
+#[test]
+fn a_whole_reduction_is_a_scalar_whatever_the_rank() {
+    let total = eval(|g| {
+        let total = ops::sum(opaque(g, [[1, 2], [3, 4]]));
+        assert_eq!(total.shape().rank(), Some(0));
+        total
+    });
+    assert_eq!(total, Tensor::from(10));
+}

@@ -6,6 +6,7 @@ mod kernel;
 
 use equation::Equation;
 
+use crate::support::list_node;
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&EINSUM];
@@ -31,11 +32,8 @@ static EINSUM: Op = Op::new("Einsum")
 ///
 /// Letters name axes, and those missing after the arrow are summed over. A letter repeated in one term runs along a
 /// diagonal, and `...` stands for any number of axes, which broadcast.
-///
-/// # Panics
-/// If `operands` is empty, since there is then no graph to report the mistake to.
 #[track_caller]
 pub fn einsum<'g>(equation: &str, operands: &[Output<'g>]) -> Output<'g> {
-    let node = operands.first().expect("einsum needs at least one operand").graph().node(&EINSUM);
+    let node = list_node(&EINSUM, operands.first());
     node.inputs(operands.iter().copied()).attr("equation", equation.replace(' ', "")).output()
 }

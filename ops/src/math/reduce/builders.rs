@@ -1,9 +1,9 @@
 //! The builders of reductions.
 
 use super::{ALL, ANY, EUCLIDEAN_NORM, L2_LOSS, MAX, MEAN, MIN, PROD, SUM};
-use crate::array::{rank, reshape, shape};
+use crate::array::{reshape, shape};
 use crate::basic::stop_gradient;
-use crate::math::{builders, exp, is_finite, log, range, select, sqrt, squared_difference};
+use crate::math::{builders, exp, is_finite, log, select, sqrt, squared_difference};
 use crate::support::prelude::*;
 
 /// The settings of [`reduce_sum_with`] and its siblings.
@@ -22,11 +22,12 @@ impl ReduceOptions {
     }
 }
 
+/// The tensor and all its axes. One of unknown rank is flattened, so that its reduction is known to be a scalar.
 #[track_caller]
-fn every_axis(x: Output<'_>) -> Output<'_> {
+fn with_every_axis(x: Output<'_>) -> (Output<'_>, Vec<i32>) {
     match x.shape().rank() {
-        Some(rank) => x.graph().constant((0..rank as i32).collect::<Vec<_>>()),
-        None => range(x.graph(), 0, rank(x), 1),
+        Some(rank) => (x, (0..rank as i32).collect()),
+        None => (reshape(x, [-1]), vec![0]),
     }
 }
 
@@ -36,7 +37,8 @@ macro_rules! reductions {
             #[doc = concat!($what, " all elements, as a scalar.")]
             #[track_caller]
             pub fn $whole(x: Output<'_>) -> Output<'_> {
-                $name(x, every_axis(x))
+                let (x, axes) = with_every_axis(x);
+                $name(x, axes)
             }
         )?
 
