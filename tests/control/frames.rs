@@ -34,7 +34,7 @@ fn counted_loop<'g>(
             .attr("parallel_iterations", parallel)
             .output()
     };
-    let heads = [limit - limit, value].map(|first| merge([enter(first, false); 2])[0]);
+    let heads = [ops::zeros_like(limit), value].map(|first| merge([enter(first, false); 2])[0]);
     let goes_on = g.node_of("LoopCond").input(ops::less(heads[0], enter(limit, true))).output();
     let [[_, index], [last, current]] = heads.map(|head| switch(head, goes_on));
     for (head, next) in heads.into_iter().zip([index + 1, body(index, current)]) {

@@ -134,3 +134,21 @@ fn a_function_is_called_from_a_session_and_from_many_threads() -> Result<()> {
     assert!(g.to_graph_def()?.nodes().any(|node| node == ("calls", "VarHandleOp")));
     Ok(())
 }
+
+#[test]
+fn frequent_retracing_warns_once() -> Result<()> {
+    const CHILD: &str = "WEIR_TEST_RETRACING";
+    if std::env::var_os(CHILD).is_some() {
+        let negate = Function::new("negate", |_, x| Ok(vec![-x[0]]));
+        return (0..9).try_for_each(|count| negate.call(&[vec![1; count].into()]).map(drop));
+    }
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = child.args(["frequent_retracing_warns_once", "--nocapture"]).env(CHILD, "1").output().unwrap();
+    let warnings = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(
+        warnings.matches("5 of the last 10 calls traced the function anew, last as negate(int32[4])").count(),
+        1
+    );
+    assert_eq!(warnings.matches("warning").count(), 1, "{warnings}");
+    Ok(())
+}

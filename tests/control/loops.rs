@@ -167,3 +167,43 @@ fn a_recurrent_model_trains_and_survives_export_and_freezing() -> Result<()> {
     assert_eq!(Session::new(&served)?.run(&feeds, "states")?, session.run(&feeds, "states")?);
     Ok(())
 }
+
+#[test]
+fn a_list_is_read_before_it_is_changed_and_the_read_sees_the_old_item() -> Result<()> {
+    let g = tensorweir::graph();
+    let x = g.placeholder::<i32>("x", [2]);
+    let list = TensorList::from_tensor(x);
+    let changed = list.set(0, 9).stack();
+    let (early, late) = (list.get(0), list.get(ops::gather(changed, 1)));
+    for session in sessions(&g)? {
+        let callable = session.prepare(&[x], [changed, early, late])?;
+        let ops = callable.placement().into_iter().map(|placement| placement.op).filter(|op| op.ends_with("etItem"));
+        assert_eq!(ops.collect::<Vec<_>>(), ["TensorListGetItem", "TensorListSetItem", "TensorListGetItem"]);
+        assert_eq!(callable.call(&[[5, 0].into()])?, [[9, 0].into(), 5.into(), 5.into()]);
+    }
+    Ok(())
+}
+
+#[test]
+fn two_loops_talk_through_a_queue_on_one_thread_even_after_a_timeout() -> Result<()> {
+    let g = tensorweir::graph();
+    let queue = tensorweir::queues::Queue::fifo(&g, 1, &[(DType::I32, [].into())]);
+    let start = g.constant(0);
+    let [_, total] =
+        ops::while_loop(&g, [start; 2], |[i, _]| ops::less(i, 50), |[i, total]| [i + 1, total + queue.dequeue()[0]]);
+    let producer = ops::while_loop(
+        &g,
+        start,
+        |i| ops::less(i, 50),
+        |i| {
+            queue.enqueue([i]);
+            i + 1
+        },
+    );
+    for session in sessions(&g)? {
+        let error = session.run_with(&RunOptions::new().timeout(Duration::from_millis(100)), &[], total).unwrap_err();
+        assert_eq!(error.code(), Code::DeadlineExceeded);
+        assert_eq!(session.run(&[], [total, producer])?, [1225, 50].map(Tensor::from));
+    }
+    Ok(())
+}

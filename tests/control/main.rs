@@ -3,6 +3,7 @@
 mod branches;
 mod frames;
 mod functions;
+mod libraries;
 mod loops;
 mod random_programs;
 

@@ -99,7 +99,7 @@ pub fn open_regular(path: &Path) -> Result<(File, u64)> {
     Ok((file, length))
 }
 
-/// The whole of a file that [`open_regular`] accepts.
+/// The whole of a file that `open_regular` accepts.
 pub fn read_regular(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     io::Read::read_to_end(&mut open_regular(path)?.0, &mut bytes).at(path)?;

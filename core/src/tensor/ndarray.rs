@@ -37,3 +37,18 @@ impl<T: Element, D: Dimension> TryFrom<Tensor> for Array<T, D> {
         ArrayView::<T, D>::try_from(&tensor).map(|view| view.to_owned())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ::ndarray::{Array1, Array2, ArrayView2, array};
+
+    use super::*;
+
+    #[test]
+    fn arrays_convert_in_logical_order_whatever_their_layout() {
+        let tensor = Tensor::from(array![[1, 2, 3], [4, 5, 6]].reversed_axes());
+        assert_eq!(tensor, [[1, 4], [2, 5], [3, 6]].into());
+        assert_eq!(ArrayView2::<i32>::try_from(&tensor).unwrap()[[2, 0]], 3);
+        assert!(Array2::<f32>::try_from(tensor.clone()).is_err() && Array1::<i32>::try_from(tensor).is_err());
+    }
+}

@@ -90,7 +90,11 @@ pub(super) fn run(
     });
     let _registration = limits.cancel.as_ref().map(|token| {
         let run = Arc::clone(&run);
-        token.on_cancel(move || _ = run.enforce_limits(&mut run.state.lock()))
+        token.on_cancel(move || {
+            run.enforce_limits(&mut run.state.lock());
+            // Even if this run is just failing by itself, its requests must be void before an outer run returns.
+            run.abort.cancel();
+        })
     });
     let mut state = run.lead();
     let (schedule, failure) = (state.schedule.take(), state.failure.clone());

@@ -1,5 +1,6 @@
 //! From a request to the graph of one step. Each stage is a function from one value to the next.
 
+mod list_readers;
 mod lower;
 mod optimize;
 mod order;
@@ -84,7 +85,7 @@ pub(crate) fn lowered(
 
 pub(crate) fn finish(mut step: StepGraph, planning: &Planning) -> StepGraph {
     order::order_accesses(&mut step);
-    partition::join_devices(step, &planning.devices)
+    partition::join_devices(list_readers::read_before_changing(step), &planning.devices)
 }
 
 /// Where one node runs.

@@ -25,6 +25,8 @@ pub struct FunctionBody {
     effects: Vec<NodeId>,
     is_stateful: bool,
     may_wait: bool,
+    /// The number of nodes with each call written out, as planning does.
+    pub(super) expanded_size: usize,
     /// How an imported function is referred to. Its definition passes through to an export unchanged.
     imported_as: Option<NameAttrList>,
 }
@@ -40,6 +42,8 @@ impl FunctionBody {
         let nodes = store.read();
         let is_stateful = nodes.all().iter().any(|node| node.op.is_stateful());
         let may_wait = nodes.all().iter().any(|node| node.may_wait());
+        let inner = nodes.all().iter().flat_map(|node| node.functions()).map(|function| function.expanded_size);
+        let expanded_size = inner.fold(nodes.all().len(), usize::saturating_add);
         drop(nodes);
         FunctionBody {
             name: name.to_owned(),
@@ -49,6 +53,7 @@ impl FunctionBody {
             effects,
             is_stateful,
             may_wait,
+            expanded_size,
             imported_as: None,
         }
     }

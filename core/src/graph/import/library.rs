@@ -20,6 +20,8 @@ use crate::{Result, bail, ensure, error};
 
 /// Reading, planning and running all recurse into functions, so their depth has a limit.
 const MOST_NESTED_FUNCTIONS: usize = 48;
+/// A few functions that each call the next twice would otherwise never finish planning.
+const MOST_EXPANDED_NODES: usize = 1 << 22;
 
 pub(in crate::graph) struct Library {
     registry: Arc<Registry>,
@@ -131,6 +133,8 @@ impl Library {
             results,
             effects,
         );
+        let fits = function.expanded_size <= MOST_EXPANDED_NODES;
+        ensure!(fits, ResourceExhausted, "with its calls written out it has over {MOST_EXPANDED_NODES} nodes");
         Ok(function.imported(reference))
     }
 
