@@ -31,7 +31,7 @@ pub use tensorweir_core::{
 };
 pub use tensorweir_ops::state::{Initializer, SharedVariable, TRAINABLE_VARIABLES, Variable, Variables};
 pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
-pub use tensorweir_ops::{image, lists, lookup, nn, queues, random, sparse, strings};
+pub use tensorweir_ops::{image, lists, lookup, nn, queues, ragged, random, sparse, strings};
 pub use tensorweir_session::{
     Callable, Fetched, Fetches, NamedTarget, PartialRun, Pass, Placement, RunOptions, Scheduling, Session,
     SessionOptions, TensorId, target,

@@ -12,6 +12,7 @@ pub mod lookup;
 pub mod math;
 pub mod nn;
 pub mod queues;
+pub mod ragged;
 pub mod random;
 pub mod sparse;
 pub mod state;
@@ -40,6 +41,7 @@ static FAMILIES: &[Family] = &[
     math::FAMILY,
     nn::FAMILY,
     queues::FAMILY,
+    ragged::FAMILY,
     random::FAMILY,
     sparse::FAMILY,
     state::FAMILY,

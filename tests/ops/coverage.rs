@@ -3,11 +3,12 @@
 use tensorweir::custom::{Differentiation, registry};
 
 use crate::gradient_check::GradientCheck;
-use crate::{array, basic, control, image, lists, lookup, math, nn, random, sparse, strings};
+use crate::{array, basic, control, image, lists, lookup, math, nn, ragged, random, sparse, strings};
 
-/// Their inputs are variables, which cannot be nudged by a feed, or their gradient is a refusal. Each has its own test.
-const CHECKED_ELSEWHERE: [&str; 5] =
-    ["PreventGradient", "ReadVariableOp", "RefIdentity", "ResourceGather", "ResourceGatherNd"];
+/// Their inputs are variables, which cannot be nudged by a feed, or they draw at random, or their gradient is a
+/// refusal. Each has its own test.
+const CHECKED_ELSEWHERE: [&str; 6] =
+    ["PreventGradient", "RandomGamma", "ReadVariableOp", "RefIdentity", "ResourceGather", "ResourceGatherNd"];
 
 #[test]
 fn every_gradient_is_checked_against_finite_differences() {
@@ -20,6 +21,7 @@ fn every_gradient_is_checked_against_finite_differences() {
         lookup::gradient_cases,
         math::gradient_cases,
         nn::gradient_cases,
+        ragged::gradient_cases,
         random::gradient_cases,
         sparse::gradient_cases,
         strings::gradient_cases,

@@ -12,6 +12,7 @@ mod lookup;
 mod math;
 mod nn;
 mod queues;
+mod ragged;
 mod random;
 mod sparse;
 mod strings;

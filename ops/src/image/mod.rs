@@ -4,6 +4,7 @@
 mod codec;
 mod color;
 mod crop;
+mod detections;
 mod grid;
 mod resize;
 mod scale;
@@ -14,6 +15,7 @@ mod taps;
 pub use codec::*;
 pub use color::*;
 pub use crop::*;
+pub use detections::*;
 pub use resize::*;
 pub use suppression::*;
 
@@ -22,6 +24,7 @@ pub(crate) static FAMILY: crate::Family = &[
     codec::OPS,
     color::OPS,
     crop::OPS,
+    detections::OPS,
     resize::OPS,
     scale::OPS,
     suppression::OPS,

@@ -73,16 +73,14 @@ fn suppress(cx: &mut KernelContext<'_>, overlap: f32, is_padded: bool) -> Result
         Some(input) => widened::<f32>(&Serial, input)?.scalar::<f32>(),
         None => Ok(default),
     };
-    let rules = Rules { overlap: scalar(3, overlap)?, score: scalar(4, f32::MIN)?, sigma: scalar(5, 0.0)? };
-    let Rules { overlap, sigma, .. } = rules;
-    ensure!((0.0..=1.0).contains(&overlap), InvalidArgument, "iou_threshold must be in [0, 1], not {overlap}");
-    ensure!(sigma >= 0.0, InvalidArgument, "soft_nms_sigma cannot be {sigma}");
+    let rules = Rules::new(scalar(3, overlap)?, scalar(4, f32::MIN)?, scalar(5, 0.0)?)?;
     let most = int_of(cx.input(2), "max_output_size")?;
     let most = usize::try_from(most).map_err(|_| error!(InvalidArgument, "max_output_size cannot be {most}"))?;
     let (boxes, scores) = (widened::<f32>(&Serial, cx.input(0))?, widened::<f32>(&Serial, cx.input(1))?);
     let fits = scores.rank() == 1 && *boxes.shape() == [scores.len(), 4];
     ensure!(fits, InvalidArgument, "boxes {} and scores {} must be [n, 4] and [n]", boxes.shape(), scores.shape());
-    let kept = rules.select(boxes.as_slice::<f32>()?.as_chunks().0, scores.as_slice()?, most);
+    let boxes = boxes.as_slice::<f32>()?.as_chunks().0;
+    let kept = rules.select(|index| boxes[index], scores.as_slice()?.iter().copied(), most);
     let length = if is_padded { most } else { kept.len() };
     let (mut indices, mut scores) =
         (Tensor::try_zeros(DType::I32, [length])?, Tensor::try_zeros(DType::F32, [length])?);
@@ -100,7 +98,7 @@ fn suppress(cx: &mut KernelContext<'_>, overlap: f32, is_padded: bool) -> Result
 }
 
 #[derive(Clone, Copy)]
-struct Rules {
+pub(super) struct Rules {
     overlap: f32,
     score: f32,
     /// If positive, an overlap lowers a box's score instead of removing it.
@@ -109,9 +107,9 @@ struct Rules {
 
 /// Ordered by score, and then with the earlier box ahead. The score is never NaN.
 #[derive(PartialEq)]
-struct Candidate {
-    score: f32,
-    index: usize,
+pub(super) struct Candidate {
+    pub score: f32,
+    pub index: usize,
     /// How many of the kept boxes the score accounts for.
     compared: usize,
 }
@@ -131,13 +129,24 @@ impl PartialOrd for Candidate {
 }
 
 impl Rules {
-    fn select(self, boxes: &[[f32; 4]], scores: &[f32], most: usize) -> Vec<Candidate> {
-        let candidates = scores.iter().enumerate().map(|(index, &score)| Candidate { score, index, compared: 0 });
+    pub fn new(overlap: f32, score: f32, sigma: f32) -> Result<Rules> {
+        ensure!((0.0..=1.0).contains(&overlap), InvalidArgument, "iou_threshold must be in [0, 1], not {overlap}");
+        ensure!(sigma >= 0.0, InvalidArgument, "soft_nms_sigma cannot be {sigma}");
+        Ok(Rules { overlap, score, sigma })
+    }
+
+    pub fn select(
+        self,
+        edges: impl Fn(usize) -> [f32; 4],
+        scores: impl Iterator<Item = f32>,
+        most: usize,
+    ) -> Vec<Candidate> {
+        let candidates = scores.enumerate().map(|(index, score)| Candidate { score, index, compared: 0 });
         let mut queue: BinaryHeap<_> = candidates.filter(|candidate| candidate.score > self.score).collect();
         let mut kept: Vec<Candidate> = Vec::new();
         while let Some(next) = queue.pop().filter(|_| kept.len() < most) {
             let rivals = kept[next.compared..].iter().rev();
-            let mut overlaps = rivals.map(|rival| intersection_over_union(boxes[next.index], boxes[rival.index]));
+            let mut overlaps = rivals.map(|rival| intersection_over_union(edges(next.index), edges(rival.index)));
             let score = if self.sigma > 0.0 {
                 overlaps.fold(next.score, |score, overlap| score * (-0.5 / self.sigma * overlap * overlap).exp())
             } else if overlaps.any(|overlap| overlap > self.overlap) {

@@ -1,6 +1,6 @@
 //! Finding the bin that a value falls in, and counting the values in each.
 
-use tensorweir_cpu::for_each_chunk;
+use tensorweir_cpu::{Serial, for_each_chunk};
 
 use super::argmax::check_indexable;
 use super::cast::mapped;
@@ -8,7 +8,7 @@ use super::*;
 use crate::array::{expand_dims, reshape, shape};
 use crate::support::prelude::*;
 
-pub(super) static OPS: &[&Op] = &[&LOWER_BOUND, &UPPER_BOUND, &BUCKETIZE, &BINCOUNT, &DENSE_BINCOUNT];
+pub(super) static OPS: &[&Op] = &[&LOWER_BOUND, &UPPER_BOUND, &BUCKETIZE, &BINCOUNT, &DENSE_BINCOUNT, &HISTOGRAM];
 
 const WIDE_TYPE: Attr = Attr::dtype("T", DTypes::REAL.union(DTypes::INDEX));
 
@@ -92,14 +92,17 @@ static BINCOUNT: Op = Op::new("Bincount")
     .outputs(&["bins: T"])
     .attrs(&[WIDE_TYPE])
     .shape(|cx| Ok(vec![PartialShape::new([cx.int(1).map(bin_count).transpose()?])]))
-    .kernel(|setup| kernel_for!(setup, T: number => Kernel::single(|cx| count_bins::<T>(cx, None, false))))
+    .kernel(|setup| kernel_for!(setup, T: number => Kernel::single(|cx| count_dense::<T>(cx, None, false))))
     .no_gradient();
+
+pub(crate) const BINCOUNT_ATTRS: &[Attr] =
+    &[Attr::dtype("Tidx", DTypes::INDEX), WIDE_TYPE, Attr::flag("binary_output", false)];
 
 static DENSE_BINCOUNT: Op = BINCOUNT
     .renamed("DenseBincount")
     .inputs(&["input: Tidx", "size: Tidx", "weights: T"])
     .outputs(&["output: T"])
-    .attrs(&[Attr::dtype("Tidx", DTypes::INDEX), WIDE_TYPE, Attr::flag("binary_output", false)])
+    .attrs(BINCOUNT_ATTRS)
     .shape(|cx| {
         let Some(dims) = cx.input(0).dims() else { return Ok(Vec::new()) };
         let bins = cx.int(1).map(bin_count).transpose()?;
@@ -108,19 +111,30 @@ static DENSE_BINCOUNT: Op = BINCOUNT
     .kernel(|setup| {
         let is_binary = setup.attr("binary_output")?;
         kernel_for!(setup, T: number => Kernel::single(move |cx| match cx.input(0).shape()[..] {
-            [] | [_] => count_bins::<T>(cx, None, is_binary),
-            [rows, _] => count_bins::<T>(cx, Some(rows), is_binary),
+            [] | [_] => count_dense::<T>(cx, None, is_binary),
+            [rows, _] => count_dense::<T>(cx, Some(rows), is_binary),
             _ => bail!(InvalidArgument, "the input must have rank 2 at most, but has shape {}", cx.input(0).shape()),
         }))
     });
 
-fn bin_count(size: i64) -> Result<usize> {
+pub(crate) fn bin_count(size: i64) -> Result<usize> {
     usize::try_from(size).map_err(|_| error!(InvalidArgument, "there cannot be {size} bins"))
 }
 
+fn count_dense<T: Working>(cx: &KernelContext<'_>, rows: Option<usize>, is_binary: bool) -> Result<Tensor> {
+    let length = cx.input(0).len() / rows.unwrap_or(1).max(1);
+    let row_of = |at| if rows.is_some() { at / length } else { 0 };
+    count_bins::<T>([0, 1, 2].map(|index| cx.input(index)), rows, row_of, is_binary)
+}
+
 /// With `rows`, each row has bins of its own. Empty weights stand for ones.
-fn count_bins<T: Working>(cx: &KernelContext<'_>, rows: Option<usize>, is_binary: bool) -> Result<Tensor> {
-    let (values, weights) = (converted(&workers(cx), cx.input(0), DType::I64)?, cx.input(2));
+pub(crate) fn count_bins<T: Working>(
+    [values, size, weights]: [&Tensor; 3],
+    rows: Option<usize>,
+    row_of: impl Fn(usize) -> usize,
+    is_binary: bool,
+) -> Result<Tensor> {
+    let values = converted(&Serial, values, DType::I64)?;
     let fits = weights.is_empty() || weights.shape() == values.shape();
     ensure!(
         fits,
@@ -129,20 +143,51 @@ fn count_bins<T: Working>(cx: &KernelContext<'_>, rows: Option<usize>, is_binary
         weights.shape(),
         values.shape()
     );
-    let count = bin_count(int_of(cx.input(1), "the size")?)?;
+    let count = bin_count(int_of(size, "the size")?)?;
     let mut result = Tensor::try_zeros(T::DTYPE, rows.into_iter().chain([count]).collect::<Shape>())?;
     let (bins, weights) = (result.as_mut_slice::<T>()?, weights.as_slice::<T>()?);
-    let length = (values.len() / rows.unwrap_or(1).max(1)).max(1);
-    for (row, values) in values.as_slice::<i64>()?.chunks(length).enumerate() {
-        for (column, &value) in values.iter().enumerate() {
-            ensure!(value >= 0, InvalidArgument, "cannot count the negative value {value}");
-            if let Some(bin) = bins[row * count..][..count].get_mut(value as usize) {
-                let weight = weights.get(row * length + column).copied().unwrap_or(T::ONE);
-                *bin = if is_binary { T::ONE } else { bin.plus(weight) };
-            }
+    for (at, &value) in values.as_slice::<i64>()?.iter().enumerate() {
+        ensure!(value >= 0, InvalidArgument, "cannot count the negative value {value}");
+        if let Some(bin) = bins[row_of(at) * count..][..count].get_mut(value as usize) {
+            *bin = if is_binary { T::ONE } else { bin.plus(weights.get(at).copied().unwrap_or(T::ONE)) };
         }
     }
     Ok(result)
+}
+
+static HISTOGRAM: Op = Op::new("HistogramFixedWidth")
+    .inputs(&["values: T", "value_range: T", "nbins: int32"])
+    .outputs(&["out: dtype"])
+    .attrs(&[WIDE_TYPE, Attr::dtype_or("dtype", DTypes::INDEX, DType::I32)])
+    .shape(|cx| Ok(vec![PartialShape::new([cx.int(2).map(bin_count).transpose()?])]))
+    .kernel(|setup| {
+        let dtype = setup.attr("dtype")?;
+        Ok(dispatch!(index, dtype, T => Kernel::single(|cx| count_equal_bins::<T>(cx))))
+    })
+    .no_gradient();
+
+fn count_equal_bins<T: Working>(cx: &KernelContext<'_>) -> Result<Tensor> {
+    let [values, bounds] = [0, 1].map(|index| converted(&workers(cx), cx.input(index), DType::F64));
+    let (values, bounds, count) = (values?, bounds?, bin_count(int_of(cx.input(2), "nbins")?)?);
+    ensure!(count > 0, InvalidArgument, "there cannot be 0 bins");
+    let (low, step) = match *bounds.as_slice::<f64>()? {
+        [low, high] if low < high && bounds.rank() == 1 => (low, high / count as f64 - low / count as f64),
+        _ => bail!(InvalidArgument, "value_range must be two rising numbers, not {bounds}"),
+    };
+    let mut result = Tensor::try_zeros(T::DTYPE, [count])?;
+    let bins = result.as_mut_slice::<T>()?;
+    for value in values.as_slice::<f64>()? {
+        ensure!(!value.is_nan(), InvalidArgument, "NaN belongs in no bin");
+        let bin = &mut bins[(((value - low) / step) as usize).min(count - 1)];
+        *bin = bin.plus(T::ONE);
+    }
+    Ok(result)
+}
+
+builders! {
+    /// The `int32` counts of the elements in `count` equal bins over `range`, which is `[low, high]`.
+    /// Elements outside it count for the first or the last bin.
+    histogram_fixed_width(x, range, count) = HISTOGRAM;
 }
 
 /// The `int32` positions at which `values` would go into `sorted`. Both are vectors, or matrices taken row by row.

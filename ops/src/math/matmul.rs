@@ -5,7 +5,7 @@ use tensorweir_cpu::{GemmElement, Matrix, Workers, for_each_broadcast_index, gem
 use super::{cast, converted, unbroadcast, working_dtype};
 use crate::support::prelude::*;
 
-pub(super) static OPS: &[&Op] = &[&MAT_MUL, &BATCH_MAT_MUL, &BATCH_MAT_MUL_V2, &BATCH_MAT_MUL_V3];
+pub(super) static OPS: &[&Op] = &[&MAT_MUL, &SPARSE_MAT_MUL, &BATCH_MAT_MUL, &BATCH_MAT_MUL_V2, &BATCH_MAT_MUL_V3];
 
 // The `grad_` attributes only mark a node as part of a gradient.
 static MAT_MUL: Op = Op::new("MatMul")
@@ -22,8 +22,25 @@ static MAT_MUL: Op = Op::new("MatMul")
         let matrix = |index| cx.input(index).with_rank::<2>().map(PartialShape::new);
         product_shape(&matrix(0)?, &matrix(1)?, MatMulOptions::of(cx.attrs())?)
     })
-    .kernel(|setup| product_kernel(setup, "T", |a, b| a.len() == 2 && b.len() == 2, "matrices"))
+    .kernel(|setup| product_kernel(setup, setup.attr("T")?, are_matrices, "matrices"))
     .gradient(product_gradient);
+
+const SINGLE_OR_BRAIN: DTypes = DTypes::of(&[DType::F32, DType::BF16]);
+
+/// Both operands are dense. That many of their elements are zero is only a hint.
+static SPARSE_MAT_MUL: Op = MAT_MUL
+    .renamed("SparseMatMul")
+    .inputs(&["a: Ta", "b: Tb"])
+    .outputs(&["product: float32"])
+    .attrs(&[
+        Attr::flag("transpose_a", false),
+        Attr::flag("transpose_b", false),
+        Attr::flag("a_is_sparse", false),
+        Attr::flag("b_is_sparse", false),
+        Attr::dtype_or("Ta", SINGLE_OR_BRAIN, DType::F32),
+        Attr::dtype_or("Tb", SINGLE_OR_BRAIN, DType::F32),
+    ])
+    .kernel(|setup| product_kernel(setup, DType::F32, are_matrices, "matrices"));
 
 static BATCH_MAT_MUL_V2: Op = MAT_MUL
     .renamed("BatchMatMulV2")
@@ -31,7 +48,7 @@ static BATCH_MAT_MUL_V2: Op = MAT_MUL
     .outputs(&["output: T"])
     .attrs(&[Attr::dtype("T", DTypes::NUMBER), ADJOINT_X, ADJOINT_Y, GRAD_X, GRAD_Y])
     .shape(|cx| product_shape(cx.input(0), cx.input(1), MatMulOptions::of(cx.attrs())?))
-    .kernel(|setup| product_kernel(setup, "T", are_batches, "batches of matrices"));
+    .kernel(|setup| product_kernel(setup, setup.attr("T")?, are_batches, "batches of matrices"));
 
 const ADJOINT_X: Attr = Attr::flag("adj_x", false);
 const ADJOINT_Y: Attr = Attr::flag("adj_y", false);
@@ -40,7 +57,7 @@ const GRAD_Y: Attr = Attr::flag("grad_y", false);
 
 static BATCH_MAT_MUL: Op = BATCH_MAT_MUL_V2.renamed("BatchMatMul").kernel(|setup| {
     let fit = |a: &[usize], b: &[usize]| are_batches(a, b) && a[..a.len() - 2] == b[..b.len() - 2];
-    product_kernel(setup, "T", fit, "equal batches of matrices")
+    product_kernel(setup, setup.attr("T")?, fit, "equal batches of matrices")
 });
 
 static BATCH_MAT_MUL_V3: Op = BATCH_MAT_MUL_V2
@@ -56,7 +73,11 @@ static BATCH_MAT_MUL_V3: Op = BATCH_MAT_MUL_V2
         GRAD_X,
         GRAD_Y,
     ])
-    .kernel(|setup| product_kernel(setup, "Tout", are_batches, "batches of matrices"));
+    .kernel(|setup| product_kernel(setup, setup.attr("Tout")?, are_batches, "batches of matrices"));
+
+fn are_matrices(a: &[usize], b: &[usize]) -> bool {
+    a.len() == 2 && b.len() == 2
+}
 
 fn are_batches(a: &[usize], b: &[usize]) -> bool {
     a.len() >= 2 && b.len() >= 2
@@ -114,11 +135,11 @@ fn operands(a: &dyn std::fmt::Display, b: &dyn std::fmt::Display, options: MatMu
 
 fn product_kernel(
     setup: &KernelSetup<'_>,
-    result_type: &str,
+    dtype: DType,
     fit: fn(&[usize], &[usize]) -> bool,
     expected: &'static str,
 ) -> Result<Kernel> {
-    let (options, dtype) = (MatMulOptions::of(setup.attrs())?, setup.attr(result_type)?);
+    let options = MatMulOptions::of(setup.attrs())?;
     Ok(Kernel::single(move |cx| {
         let (a, b) = (cx.input(0), cx.input(1));
         ensure!(
@@ -188,13 +209,14 @@ fn multiply<T: GemmElement + Element>(
 fn product_gradient<'g>(cx: &GradientContext<'g>) -> Result<Vec<Grad<'g>>> {
     let MatMulOptions { transpose_a, transpose_b } = MatMulOptions::of(&cx.node().attrs())?;
     let (grad, op) = (cx.upstream(0), cx.node().op_type());
+    let is_plain = op == MAT_MUL.name() || op == SPARSE_MAT_MUL.name();
     let [a, b] = [0, 1].map(|index| cast(cx.input(index), grad.dtype()));
     let times = |left, transpose_a, right, transpose_b| {
-        product_node(op == MAT_MUL.name(), left, right, MatMulOptions { transpose_a, transpose_b })
+        product_node(is_plain, left, right, MatMulOptions { transpose_a, transpose_b })
     };
     let summed = |part, index: usize| {
         let (own, other) = (cx.input(index), batch_of(&cx.input(1 - index).shape()).concat(&[1, 1].into()));
-        let broadcasts = op != MAT_MUL.name() && op != BATCH_MAT_MUL.name();
+        let broadcasts = !is_plain && op != BATCH_MAT_MUL.name();
         cast(if broadcasts { unbroadcast(part, own, &other) } else { part }, own.dtype())
     };
     let of_a = || if transpose_a { times(b, transpose_b, grad, true) } else { times(grad, false, b, !transpose_b) };

@@ -12,6 +12,8 @@ mod division;
 mod einsum;
 mod elementwise;
 mod exponential;
+mod incomplete_gamma;
+mod last_axis;
 mod limits;
 mod matmul;
 mod range;
@@ -38,6 +40,8 @@ pub use division::*;
 pub use einsum::*;
 pub(crate) use elementwise::*;
 pub use exponential::*;
+pub use incomplete_gamma::*;
+pub use last_axis::*;
 pub use limits::*;
 pub use matmul::*;
 pub use range::*;
@@ -64,6 +68,8 @@ pub(crate) static FAMILY: crate::Family = &[
     division::OPS,
     einsum::OPS,
     exponential::OPS,
+    incomplete_gamma::OPS,
+    last_axis::OPS,
     limits::OPS,
     matmul::OPS,
     range::OPS,

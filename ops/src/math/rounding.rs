@@ -1,9 +1,10 @@
 //! Rounding to whole numbers.
 
 use super::*;
+use crate::array::zeros_like;
 use crate::support::prelude::*;
 
-pub(super) static OPS: &[&Op] = &[&FLOOR, &CEIL, &RINT, &ROUND];
+pub(super) static OPS: &[&Op] = &[&FLOOR, &CEIL, &RINT, &ROUND, &NEXT_AFTER];
 
 static FLOOR: Op =
     UNARY.renamed("Floor").kernel(|setup| kernel_for!(setup, T: float => unary(1, T::floor))).no_gradient();
@@ -16,7 +17,20 @@ static RINT: Op = FLOOR
 
 static ROUND: Op = RINT.renamed("Round").attrs(SIGNED_NUMBERS);
 
+static NEXT_AFTER: Op = BINARY
+    .renamed("NextAfter")
+    .inputs(&["x1: T", "x2: T"])
+    .outputs(&["output: T"])
+    .attrs(&[Attr::dtype_or("T", DTypes::REAL, DType::F32)])
+    .kernel(|setup| match setup.attr("T")? {
+        DType::F64 => Ok(binary_call(libm::nextafter)),
+        _ => Ok(binary_call(libm::nextafterf)),
+    })
+    .gradient(|cx| binary_gradient(cx, |grad, _, _| grad, |grad, _, _| zeros_like(grad)));
+
 builders! {
+    /// The next float after `x` in the direction of `target`, with broadcasting.
+    nextafter(x, target) = NEXT_AFTER;
     /// Each element rounded down.
     floor(x) = FLOOR;
     /// Each element rounded up.

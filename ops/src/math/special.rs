@@ -83,7 +83,7 @@ const BERNOULLI: [f64; 7] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.
 const LARGE: f64 = 16.0;
 
 /// The digamma function.
-fn psi(mut x: f64) -> f64 {
+pub(super) fn psi(mut x: f64) -> f64 {
     if x == 0.0 {
         return f64::NEG_INFINITY;
     }

@@ -13,6 +13,7 @@ mod layout;
 mod local_response;
 mod max_pool;
 mod normalize;
+mod patches;
 mod pool_builders;
 mod pool_window;
 mod rectifiers;
@@ -27,6 +28,7 @@ pub use dropout::{DropoutOptions, dropout, dropout_with};
 pub use layout::DataFormat;
 pub use local_response::local_response_normalization;
 pub use normalize::*;
+pub use patches::*;
 pub use pool_builders::*;
 pub use rectifiers::{leaky_relu, relu, relu6};
 pub use sliding::{Padding, Spatial};
@@ -40,6 +42,7 @@ pub(crate) static FAMILY: crate::Family = &[
     conv::OPS,
     local_response::OPS,
     max_pool::OPS,
+    patches::OPS,
     rectifiers::OPS,
     smooth::OPS,
     softmax::OPS,

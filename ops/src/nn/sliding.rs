@@ -75,7 +75,7 @@ pub(super) struct Sliding {
 impl Sliding {
     pub fn new(attrs: &Attrs, strides: &[i64]) -> Result<Sliding> {
         let layout = Layout::of(attrs)?;
-        let dilations = attrs.get("dilations").unwrap_or_else(|_| vec![1; layout.rank]);
+        let dilations = attrs.get("dilations").or_else(|_| attrs.get("rates")).unwrap_or_else(|_| vec![1; layout.rank]);
         let dilations = positive_sizes(layout, &dilations, "dilations")?;
         let is_spatial = dilations[0] == 1 && dilations[layout.rank - 1] == 1;
         ensure!(is_spatial, InvalidArgument, "the batch and the channels cannot be dilated");

@@ -6,10 +6,12 @@
 mod builders;
 mod choose;
 mod draw;
+mod rejection;
 mod source;
 
 pub use builders::*;
+pub use rejection::*;
 pub use source::RandomOptions;
 pub(crate) use source::seeded_stream;
 
-pub(crate) static FAMILY: crate::Family = &[choose::OPS, draw::OPS, source::OPS];
+pub(crate) static FAMILY: crate::Family = &[choose::OPS, draw::OPS, rejection::OPS, source::OPS];

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::SparseTensor;
-use super::entries::{Entries, NUMERIC_VALUES, index_matrix, picked, scatter, set_outputs, sparse_shapes};
+use super::entries::{Entries, NUMERIC_VALUES, index_matrix, picked, scatter, sparse_shapes};
 use crate::math::{converted, dispatch_working, working_dtype};
 use crate::support::prelude::*;
 

@@ -119,8 +119,3 @@ pub(super) fn sparse_shapes(cx: &ShapeContext<'_>, shape_input: usize, count: Di
     let [rank] = cx.input(shape_input).with_rank()?;
     Ok(vec![PartialShape::new([count, rank]), PartialShape::new([count]), PartialShape::new([rank])])
 }
-
-pub(super) fn set_outputs<const N: usize>(cx: &mut KernelContext<'_>, outputs: [Tensor; N]) -> Result<()> {
-    outputs.into_iter().enumerate().for_each(|(index, tensor)| cx.output(index, tensor));
-    Ok(())
-}

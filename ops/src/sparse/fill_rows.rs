@@ -1,7 +1,7 @@
 //! Giving every empty row one cell.
 
 use super::SparseTensor;
-use super::entries::{ANY_VALUES, Entries, NUMERIC_VALUES, filled, picked, scatter, set_outputs, sparse_shapes};
+use super::entries::{ANY_VALUES, Entries, NUMERIC_VALUES, filled, picked, scatter, sparse_shapes};
 use crate::array::rows::checked_rows;
 use crate::math::{converted, dispatch_working, working_dtype};
 use crate::support::prelude::*;

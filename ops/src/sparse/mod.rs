@@ -1,6 +1,7 @@
 //! Sparse tensors, and sums over some rows of a dense one.
 
 mod add;
+mod cross;
 mod dense;
 mod elementwise;
 mod embedding;
@@ -11,23 +12,27 @@ mod parts;
 mod rearrange;
 mod reduce;
 mod rows;
+mod rowwise;
 mod segment;
 mod tensor;
 
 pub use add::add;
+pub use cross::{cross, cross_hashed};
 pub use dense::{add_dense, from_dense, to_dense, to_dense_or};
 pub use elementwise::{divide, multiply};
 pub use embedding::{Combiner, embedding_lookup_sparse};
 pub use fill_rows::fill_empty_rows;
 pub use matmul::{matmul, matmul_with};
-pub use parts::{concat, slice};
+pub use parts::{concat, slice, split};
 pub use rearrange::{reorder, reshape, transpose};
 pub use reduce::{reduce_max, reduce_sum};
+pub use rowwise::{bincount, softmax};
 pub use segment::{segment_mean, segment_sqrt_n, segment_sum};
 pub use tensor::SparseTensor;
 
 pub(crate) static FAMILY: crate::Family = &[
     add::OPS,
+    cross::OPS,
     dense::OPS,
     elementwise::OPS,
     fill_rows::OPS,
@@ -35,5 +40,6 @@ pub(crate) static FAMILY: crate::Family = &[
     parts::OPS,
     rearrange::OPS,
     reduce::OPS,
+    rowwise::OPS,
     segment::OPS,
 ];

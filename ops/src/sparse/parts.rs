@@ -1,16 +1,14 @@
-//! Joining sparse tensors, and cutting a block out of one.
+//! Joining sparse tensors, and cutting blocks out of one.
 
 use super::SparseTensor;
 use super::add::values_at;
-use super::entries::{
-    ANY_VALUES, Entries, NUMERIC_VALUES, index_matrix, picked, scatter, set_outputs, sizes_in, sparse_shapes,
-};
+use super::entries::{ANY_VALUES, Entries, NUMERIC_VALUES, index_matrix, picked, scatter, sizes_in, sparse_shapes};
 use super::rearrange::in_order;
 use crate::math::cast;
 use crate::support::list_node;
 use crate::support::prelude::*;
 
-pub(super) static OPS: &[&Op] = &[&CONCAT, &SLICE, &SLICE_GRAD];
+pub(super) static OPS: &[&Op] = &[&CONCAT, &SLICE, &SLICE_GRAD, &SPLIT];
 
 const SPARSE_RESULT: &[&str] = &["output_indices: int64", "output_values: T", "output_shape: int64"];
 
@@ -62,16 +60,7 @@ static SLICE: Op = Op::new("SparseSlice")
             let (entries, whole) = Entries::input(cx, 0)?;
             let (start, mut shape) = (per_axis(cx.input(3), entries)?, per_axis(cx.input(4), entries)?);
             (0..entries.rank).for_each(|axis| shape[axis] = shape[axis].min(whole[axis].saturating_sub(start[axis])));
-            let is_inside = |&entry: &usize| {
-                shifted(entries.at(entry), &start).zip(&shape[..]).all(|(at, &size)| (at as usize) < size)
-            };
-            let kept: Vec<_> = (0..entries.count).filter(is_inside).collect();
-            let indices = index_matrix(
-                kept.len(),
-                entries.rank,
-                kept.iter().flat_map(|&entry| shifted(entries.at(entry), &start)),
-            )?;
-            set_outputs(cx, [indices, picked(cx.input(1), &kept)?, Tensor::from(&shape[..])])
+            set_outputs(cx, block(entries, cx.input(1), &start, &shape)?)
         }))
     })
     .gradient(|cx| {
@@ -94,6 +83,40 @@ static SLICE_GRAD: Op = Op::new("SparseSliceGrad")
         }))
     });
 
+static SPLIT: Op = Op::new("SparseSplit")
+    .inputs(&["split_dim: int64", "indices: int64", "values: T", "shape: int64"])
+    .outputs(&["output_indices: num_split * int64", "output_values: num_split * T", "output_shape: num_split * int64"])
+    .attrs(&[Attr::int("num_split").at_least(1), ANY_VALUES])
+    .shape(|cx| {
+        let shapes = sparse_shapes(cx, 3, Dim::UNKNOWN)?.into_iter();
+        Ok(shapes.flat_map(|shape| vec![shape; cx.output_count() / 3]).collect())
+    })
+    .kernel(|_| Ok(Kernel::new(cut)))
+    .no_gradient();
+
+fn cut(cx: &mut KernelContext<'_>) -> Result<()> {
+    let ((entries, mut shape), count) = (Entries::input(cx, 1)?, cx.output_count() / 3);
+    entries.check_bounds(&shape)?;
+    let axis = axis_index(int_of(cx.input(0), "split_dim")?, entries.rank)?;
+    let (size, mut start, mut blocks) = (shape[axis], Shape::from(vec![0; entries.rank]), Vec::new());
+    ensure!(count <= size, InvalidArgument, "cannot split size {size} into {count} parts");
+    for part in 0..count {
+        shape[axis] = size / count + usize::from(part < size % count);
+        blocks.push(block(entries, cx.input(2), &start, &shape)?);
+        start[axis] += shape[axis];
+    }
+    set_outputs(cx, (0..3).flat_map(|which| blocks.iter().map(move |block| block[which].clone())))
+}
+
+/// The three parts of the block of `shape` that begins at `start`.
+fn block(entries: Entries<'_>, values: &Tensor, start: &[usize], shape: &[usize]) -> Result<[Tensor; 3]> {
+    let is_inside =
+        |&entry: &usize| shifted(entries.at(entry), start).zip(shape).all(|(at, &size)| (at as usize) < size);
+    let kept: Vec<_> = (0..entries.count).filter(is_inside).collect();
+    let cells = kept.iter().flat_map(|&entry| shifted(entries.at(entry), start));
+    Ok([index_matrix(kept.len(), entries.rank, cells)?, picked(values, &kept)?, Tensor::from(shape)])
+}
+
 fn per_axis(vector: &Tensor, entries: Entries<'_>) -> Result<Shape> {
     let sizes = sizes_in(vector)?;
     ensure!(sizes.rank() == entries.rank, InvalidArgument, "{sizes} does not fit rank {}", entries.rank);
@@ -111,8 +134,7 @@ pub fn concat<'g>(parts: &[SparseTensor<'g>], axis: i64) -> SparseTensor<'g> {
         return *only;
     }
     let node = list_node(&CONCAT, parts.first().map(|part| &part.values));
-    let node = node.inputs(parts.iter().map(|part| part.indices)).inputs(parts.iter().map(|part| part.values));
-    SparseTensor::of(node.inputs(parts.iter().map(|part| part.dense_shape)).attr("concat_dim", axis).outputs())
+    SparseTensor::of(SparseTensor::apply_to_all(node, parts).attr("concat_dim", axis).outputs())
 }
 
 /// The block of at most `size` that starts at `begin`.
@@ -121,4 +143,12 @@ pub fn slice<'g>(x: SparseTensor<'g>, begin: impl Operand<'g>, size: impl Operan
     let graph = x.values.graph();
     let (begin, size) = (cast(graph.operand(begin), DType::I64), cast(graph.operand(size), DType::I64));
     SparseTensor::of(x.apply(&SLICE).input(begin).input(size).outputs())
+}
+
+/// `x` cut along `axis` into `count` parts. If the size does not divide, the first parts are one longer.
+#[track_caller]
+pub fn split(x: SparseTensor<'_>, count: usize, axis: i64) -> Vec<SparseTensor<'_>> {
+    let node = x.values.graph().node(&SPLIT).input(axis).input(x.indices).input(x.values).input(x.dense_shape);
+    let node = node.attr("num_split", count).operation();
+    (0..count).map(|part| SparseTensor::of([0, 1, 2].map(|which| node.output(which * count + part)))).collect()
 }

@@ -1,7 +1,7 @@
 //! Giving the same values other coordinates, or another order.
 
 use super::SparseTensor;
-use super::entries::{ANY_VALUES, Entries, index_matrix, picked, set_outputs, sparse_shapes};
+use super::entries::{ANY_VALUES, Entries, index_matrix, picked, sparse_shapes};
 use crate::array::{gather, invert_permutation, size};
 use crate::math::{cast, range};
 use crate::support::prelude::*;

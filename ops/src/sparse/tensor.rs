@@ -35,7 +35,7 @@ impl<'g> SparseTensor<'g> {
         SparseTensor { values, ..self }
     }
 
-    pub(super) fn of([indices, values, dense_shape]: [Output<'g>; 3]) -> SparseTensor<'g> {
+    pub(crate) fn of([indices, values, dense_shape]: [Output<'g>; 3]) -> SparseTensor<'g> {
         SparseTensor { indices, values, dense_shape }
     }
 
@@ -50,9 +50,16 @@ impl<'g> SparseTensor<'g> {
         self.indices.apply(op).input(self.values).input(self.dense_shape)
     }
 
+    /// Gives a node three lists: of the indices, the values and the shapes.
+    #[track_caller]
+    pub(super) fn apply_to_all(node: NodeBuilder<'g>, all: &[SparseTensor<'g>]) -> NodeBuilder<'g> {
+        let node = node.inputs(all.iter().map(|x| x.indices)).inputs(all.iter().map(|x| x.values));
+        node.inputs(all.iter().map(|x| x.dense_shape))
+    }
+
     /// The position of each cell along one axis.
     #[track_caller]
-    pub(super) fn coordinates(self, axis: impl Operand<'g>) -> Output<'g> {
+    pub(crate) fn coordinates(self, axis: impl Operand<'g>) -> Output<'g> {
         gather_with(self.indices, axis, GatherOptions::default().axis(1))
     }
 }

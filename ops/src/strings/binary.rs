@@ -1,15 +1,37 @@
-//! Strings as raw bytes and as Base64.
+//! Strings as raw bytes, as Base64 and as serialised tensors.
 
 use base64::Engine;
 use base64::alphabet::URL_SAFE;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
-use super::texts::{ELEMENTWISE, Texts, shown};
+use super::texts::{ELEMENTWISE, Texts, shown, text_of};
 use crate::support::prelude::*;
 
-pub(super) static OPS: &[&Op] = &[&DECODE_RAW, &DECODE_PADDED_RAW, &ENCODE_BASE64, &DECODE_BASE64];
+pub(super) static OPS: &[&Op] = &[&DECODE_RAW, &DECODE_PADDED_RAW, &ENCODE_BASE64, &DECODE_BASE64, &SERIALIZE, &PARSE];
 
 const LITTLE_ENDIAN: Attr = Attr::flag("little_endian", true);
+
+static SERIALIZE: Op = Op::new("SerializeTensor")
+    .inputs(&["tensor: T"])
+    .outputs(&["serialized: string"])
+    .attrs(&[Attr::dtype("T", DTypes::ANY)])
+    .shape(shapes::scalars)
+    .kernel(|_| Ok(Kernel::single(|cx| Ok(Bytes::from(cx.input(0).to_proto_bytes()?).into()))))
+    .no_gradient();
+
+static PARSE: Op = Op::new("ParseTensor")
+    .inputs(&["serialized: string"])
+    .outputs(&["output: out_type"])
+    .attrs(&[Attr::dtype("out_type", DTypes::ANY)])
+    .kernel(|setup| {
+        let dtype: DType = setup.attr("out_type")?;
+        Ok(Kernel::single(move |cx| {
+            let tensor = Tensor::from_proto_bytes(text_of(cx.input(0), "the input")?.clone())?;
+            ensure!(tensor.dtype() == dtype, InvalidArgument, "the tensor has type {}, not {dtype}", tensor.dtype());
+            Ok(tensor)
+        }))
+    })
+    .no_gradient();
 
 static DECODE_RAW: Op = Op::new("DecodeRaw")
     .inputs(&["bytes: string"])
@@ -105,4 +127,16 @@ pub fn encode_base64(x: Output<'_>) -> Output<'_> {
 #[track_caller]
 pub fn decode_base64(x: Output<'_>) -> Output<'_> {
     x.apply(&DECODE_BASE64).output()
+}
+
+/// A scalar string with `x` as a serialised `TensorProto`.
+#[track_caller]
+pub fn serialize_tensor(x: Output<'_>) -> Output<'_> {
+    x.apply(&SERIALIZE).output()
+}
+
+/// The tensor that [`serialize_tensor`] wrote, which must have type `dtype`.
+#[track_caller]
+pub fn parse_tensor(serialized: Output<'_>, dtype: DType) -> Output<'_> {
+    serialized.apply(&PARSE).attr("out_type", dtype).output()
 }

@@ -28,7 +28,7 @@ fn merge(u: Word, v: Word, factor: Word) -> Word {
     shift_mix((v ^ shift_mix((u ^ v) * factor)) * factor) * factor
 }
 
-pub(super) fn fingerprint64(bytes: &[u8]) -> u64 {
+pub(crate) fn fingerprint64(bytes: &[u8]) -> u64 {
     let (count, length) = (bytes.len(), Wrapping(bytes.len() as u64));
     let factor = K2 + length + length;
     let byte = |at: usize| Wrapping(u64::from(bytes[at]));

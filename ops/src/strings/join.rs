@@ -4,11 +4,14 @@ use std::iter::repeat_n;
 
 use super::texts::{ELEMENTWISE, Texts, check_length};
 use crate::array::ints::{distinct_axes, index_tensor, ints, settled, vector};
+use crate::array::rows::checked_rows;
 use crate::array::transpose::permuted;
+use crate::math::segment_count;
+use crate::ragged::RaggedTensor;
 use crate::support::list_node;
 use crate::support::prelude::*;
 
-pub(super) static OPS: &[&Op] = &[&JOIN, &REDUCE_JOIN, &NGRAMS];
+pub(super) static OPS: &[&Op] = &[&JOIN, &REDUCE_JOIN, &SEGMENT_JOIN, &NGRAMS];
 
 const SEPARATOR: Attr = Attr::string_or("separator", "");
 
@@ -67,6 +70,38 @@ fn reduced(dims: &[Dim], axes: &[usize], keep_dims: bool) -> PartialShape {
     let size = |(axis, &dim)| if axes.contains(&axis) { keep_dims.then(|| 1.into()) } else { Some(dim) };
     dims.iter().enumerate().filter_map(size).collect()
 }
+
+static SEGMENT_JOIN: Op = ELEMENTWISE
+    .renamed("UnsortedSegmentJoin")
+    .inputs(&["inputs: string", "segment_ids: Tindices", "num_segments: Tnumsegments"])
+    .attrs(&[
+        SEPARATOR,
+        Attr::dtype("Tindices", DTypes::INDEX),
+        Attr::dtype_or("Tnumsegments", DTypes::INDEX, DType::I32),
+    ])
+    .shape(|cx| {
+        let Some(rank) = cx.input(1).rank() else { return Ok(Vec::new()) };
+        Ok(vec![PartialShape::new([cx.int(2).map(segment_count).transpose()?]).concat(&cx.input(0).skip(rank))])
+    })
+    .kernel(|setup| {
+        let separator: Bytes = setup.attr("separator")?;
+        Ok(Kernel::single(move |cx| {
+            let (x, ids, count) = (cx.input(0), cx.input(1), segment_count(int_of(cx.input(2), "num_segments")?)?);
+            let Some(item) = x.shape().strip_prefix(&ids.shape()[..]) else {
+                bail!(InvalidArgument, "ids of shape {} do not fit strings of shape {}", ids.shape(), x.shape());
+            };
+            let (ids, texts, width) = (checked_rows(ids, count)?, x.as_slice::<Bytes>()?, x.len() / ids.len().max(1));
+            let mut members: Vec<_> = ids.iter().copied().zip(0..).collect();
+            members.sort_unstable();
+            Texts::tensor(&[&[count], item].concat().into(), |at, out| {
+                let (segment, column) = (at / width.max(1), at % width.max(1));
+                let own = members[members.partition_point(|&(id, _)| id < segment)..].iter();
+                let own = own.take_while(|(id, _)| *id == segment).map(|(_, row)| &texts[row * width + column]);
+                // As in TensorFlow, no separator comes before the first text that is not empty.
+                out.join(own.skip_while(|text| text.is_empty()), &separator)
+            })
+        }))
+    });
 
 static NGRAMS: Op = Op::new("StringNGrams")
     .inputs(&["data: string", "data_splits: Tsplits"])
@@ -168,4 +203,24 @@ pub fn join<'g>(parts: &[Output<'g>], separator: &str) -> Output<'g> {
 #[track_caller]
 pub fn reduce_join<'g>(x: Output<'g>, axes: impl Operand<'g>, separator: &str) -> Output<'g> {
     x.apply(&REDUCE_JOIN).input(axes).attr("separator", separator).output()
+}
+
+/// For each of `count` segments, the strings that have its id joined, with `separator` between.
+#[track_caller]
+pub fn unsorted_segment_join<'g>(
+    x: Output<'g>,
+    ids: impl Operand<'g>,
+    count: impl Operand<'g>,
+    separator: &str,
+) -> Output<'g> {
+    x.apply(&SEGMENT_JOIN).input(ids).input(count).attr("separator", separator).output()
+}
+
+/// For each row of `tokens` and each of `widths` in turn, every run of that many tokens, with `separator` between.
+#[track_caller]
+pub fn ngrams<'g>(tokens: RaggedTensor<'g>, widths: &[usize], separator: &str) -> RaggedTensor<'g> {
+    let node = tokens.values.apply(&NGRAMS).input(tokens.row_splits).attr("ngram_widths", widths);
+    let node = node.attr("separator", separator).attr("preserve_short_sequences", false);
+    let [values, row_splits] = node.attr("left_pad", "").attr("right_pad", "").attr("pad_width", 0).outputs();
+    RaggedTensor { values, row_splits }
 }

@@ -17,7 +17,7 @@ pub(super) fn check_length(bytes: usize) -> Result<()> {
 
 /// New strings, written one after another into a buffer that they will share.
 #[derive(Default)]
-pub(super) struct Texts {
+pub(crate) struct Texts {
     bytes: Vec<u8>,
     ends: Vec<usize>,
 }

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod axes;
 mod lists;
+mod outputs;
 pub(crate) mod reals;
 pub(crate) mod restated;
 pub(crate) mod shapes;
@@ -12,6 +13,7 @@ pub(crate) use arithmetic::Arithmetic;
 #[allow(unused_imports)]
 pub(crate) use axes::{axis_index, int_of};
 pub(crate) use lists::list_node;
+pub(crate) use outputs::set_outputs;
 pub(crate) use workers::workers;
 
 /// The names that nearly every file of ops uses.
@@ -25,5 +27,5 @@ pub(crate) mod prelude {
         bail, dispatch, dispatch_cells, ensure, error,
     };
 
-    pub(crate) use super::{Arithmetic, axis_index, int_of, shapes, workers};
+    pub(crate) use super::{Arithmetic, axis_index, int_of, set_outputs, shapes, workers};
 }

@@ -1,5 +1,6 @@
 #[cfg(feature = "image-codecs")]
 mod codecs;
+mod detections;
 
 use tensorweir::image::{CropOptions, PixelGrid, ResizeMethod, ResizeOptions, SuppressionOptions};
 use tensorweir::prelude::*;

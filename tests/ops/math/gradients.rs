@@ -7,6 +7,8 @@ use crate::harness::{assert_close, eval, opaque};
 
 pub fn gradient_cases(check: &mut GradientCheck) {
     [unary_cases, binary_cases, reduction_cases, segment_cases, product_cases].iter().for_each(|cases| cases(check));
+    super::gamma::gradient_cases(check);
+    super::rows::gradient_cases(check);
 }
 
 fn unary_cases(check: &mut GradientCheck) {

@@ -1,8 +1,10 @@
 mod elementwise;
+mod gamma;
 mod gradients;
 mod ordering;
 mod products;
 mod reductions;
+mod rows;
 
 pub use gradients::gradient_cases;
 use rand::Rng;

@@ -1,5 +1,6 @@
 mod activations;
 mod normalization;
+mod patches;
 mod windows;
 
 use rand::Rng;
@@ -11,6 +12,7 @@ use crate::harness::seeded;
 pub fn gradient_cases(check: &mut GradientCheck) {
     activations::gradient_cases(check);
     normalization::gradient_cases(check);
+    patches::gradient_cases(check);
     windows::gradient_cases(check);
 }
 

@@ -1,5 +1,7 @@
 //! The expected values of seeded ops are what TensorFlow 2.22 draws.
 
+mod rejection;
+
 use tensorweir::prelude::*;
 use tensorweir::random::RandomOptions;
 use tensorweir::{Code, Initializer, Shape};

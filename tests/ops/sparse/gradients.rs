@@ -17,6 +17,7 @@ pub fn gradient_cases(check: &mut GradientCheck) {
         check.second_order(&[any([4]), any(shape)], |x| sparse::matmul_with(matrix(x[0]), x[1], options));
     }
     check.first_order(&[any([4])], |x| sparse::transpose(matrix(x[0]), [1, 0]).values);
+    check.first_order(&[any([4])], |x| sparse::softmax(matrix(x[0])).values);
     check.first_order(&[any([4])], |x| sparse::reduce_sum(matrix(x[0]), -2));
     check.first_order(&[any([4]), any([])], |x| sparse::fill_empty_rows(matrix(x[0]), x[1]).0.values);
     check.first_order(&[any([4])], |x| sparse::slice(matrix(x[0]), [0, 1], [3, 2]).values);

@@ -1,5 +1,6 @@
 mod conversions;
 mod editing;
+mod packing;
 
 use crate::gradient_check::GradientCheck;
 

@@ -1,0 +1,14 @@
+//! Tensors whose rows differ in length.
+
+mod convert;
+mod gather;
+mod partition;
+mod range;
+mod tensor;
+
+pub use convert::{to_sparse, to_tensor};
+pub use gather::gather;
+pub use range::range;
+pub use tensor::RaggedTensor;
+
+pub(crate) static FAMILY: crate::Family = &[convert::OPS, gather::OPS, range::OPS];

@@ -1,0 +1,22 @@
+use tensorweir::prelude::*;
+use tensorweir::strings;
+
+use crate::harness::eval;
+use crate::math::assert_invalid;
+
+#[test]
+fn segments_are_joined_in_order() {
+    let joined = eval(|g| strings::unsorted_segment_join(g.constant(["a", "b", "c"]), [2, 0, 2], 3, "-"));
+    assert_eq!(joined, Tensor::from(["b", "", "a-c"]));
+    assert_invalid("3", |g| strings::unsorted_segment_join(g.constant(["a"]), [3], 2, "-"));
+}
+
+#[test]
+fn a_serialised_tensor_is_parsed_back() {
+    for value in [Tensor::from([[1.5_f32], [2.0]]), Tensor::from(["a", ""]), Tensor::from(true)] {
+        let parsed =
+            eval(|g| strings::parse_tensor(strings::serialize_tensor(g.constant(value.clone())), value.dtype()));
+        assert_eq!(parsed, value);
+    }
+    assert_invalid("has type", |g| strings::parse_tensor(strings::serialize_tensor(g.constant(1)), DType::F32));
+}
