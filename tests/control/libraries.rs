@@ -66,3 +66,27 @@ fn recursion_unsupported_ops_and_explosions_are_refused() {
         assert!(error.code() == code && error.message().contains(cause), "no {cause:?} in {error}");
     }
 }
+
+#[test]
+fn an_imported_branch_without_control_outputs_runs_only_the_updates_that_a_used_result_needs() -> Result<()> {
+    let source = tensorweir::graph();
+    let counter = source.variable("counter", 0);
+    let branch = || {
+        counter.assign_add(1);
+        [counter.read(), source.constant(7)]
+    };
+    let [counted, fixed] = ops::cond(source.constant(true), branch, || [source.constant(0); 2]);
+    let mut proto = GraphProto::decode(&source.to_graph_def()?.to_bytes()[..]).unwrap();
+    for bytes in &mut proto.library.as_mut().unwrap().function {
+        *bytes = FunctionDef { control_ret: [].into(), ..FunctionDef::decode(bytes.clone()).unwrap() }
+            .encode_to_vec()
+            .into();
+    }
+    let g = tensorweir::graph();
+    g.import(&GraphDef::from_bytes(proto.encode_to_vec())?)?;
+    let (session, counter) = (Session::new(&g)?, g.variables()[0]);
+    session.run(&[], g.initializer())?;
+    assert_eq!(session.run(&[], (fixed.name(), counter))?, (7.into(), 0.into()));
+    assert_eq!(session.run(&[], (counted.name(), counter))?, (1.into(), 1.into()));
+    Ok(())
+}

@@ -48,6 +48,7 @@ pub(super) fn read_before_changing(mut step: StepGraph) -> StepGraph {
     nodes.iter().enumerate().for_each(|(new, (old, _))| moved_to[*old] = new);
     step.nodes = nodes.into_iter().map(|(_, node)| node).collect();
     step.nodes.iter_mut().flat_map(|node| &mut node.controls).for_each(|control| *control = moved_to[*control]);
+    step.targets.iter_mut().for_each(|target| *target = moved_to[*target]);
     for value in step.nodes.iter_mut().flat_map(|node| &mut node.inputs).chain(&mut step.fetches) {
         if let Value::Output { node, .. } = value {
             *node = moved_to[*node];

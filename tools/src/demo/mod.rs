@@ -37,7 +37,7 @@ pub struct Arguments {
     /// A folder with the four IDX files of MNIST or Fashion-MNIST, gzipped or not
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Passes over the training images, those of earlier runs included [default: 10, or 4 for a large data set]
+    /// Passes over the training images, those of earlier runs included [default: 8, or 4 for a large data set]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     epochs: Option<u32>,
 }
@@ -47,7 +47,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let data = arguments.data.as_deref().map_or_else(Data::embedded, Data::read)?;
     let data_name = arguments.data.as_deref().and_then(Path::file_name).unwrap_or("demo".as_ref());
     let logdir = arguments.logdir.clone().unwrap_or_else(|| Path::new("logs").join(data_name));
-    let epochs = arguments.epochs.map_or(if data.train.len() < SMALL_DATA_SET { 10 } else { 4 }, u64::from);
+    let epochs = arguments.epochs.map_or(if data.train.len() < SMALL_DATA_SET { 8 } else { 4 }, u64::from);
     let total_steps = epochs * steps_per_epoch(&data);
 
     let graph = tensorweir::graph();

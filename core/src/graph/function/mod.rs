@@ -24,6 +24,8 @@ pub struct FunctionBody {
     /// The nodes that run even if no result needs them.
     effects: Vec<NodeId>,
     is_stateful: bool,
+    /// Whether any node has effects, be it one of `effects` or one that only a result needs.
+    has_effects: bool,
     may_wait: bool,
     /// The number of nodes with each call written out, as planning does.
     pub(super) expanded_size: usize,
@@ -41,6 +43,7 @@ impl FunctionBody {
     ) -> Self {
         let nodes = store.read();
         let is_stateful = nodes.all().iter().any(|node| node.op.is_stateful());
+        let has_effects = nodes.all().iter().any(|node| node.has_effects());
         let may_wait = nodes.all().iter().any(|node| node.may_wait());
         let inner = nodes.all().iter().flat_map(|node| node.functions()).map(|function| function.expanded_size);
         let expanded_size = inner.fold(nodes.all().len(), usize::saturating_add);
@@ -52,6 +55,7 @@ impl FunctionBody {
             results,
             effects,
             is_stateful,
+            has_effects,
             may_wait,
             expanded_size,
             imported_as: None,
@@ -214,7 +218,7 @@ impl Node {
     /// does not.
     pub fn has_effects(&self) -> bool {
         if self.functions().next().is_some() {
-            return self.functions().any(|function| !function.effects.is_empty());
+            return self.functions().any(|function| function.has_effects);
         }
         let is_random =
             ["Random", "TruncatedNormal", "Multinomial"].iter().any(|start| self.op.name().starts_with(start));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use prost::Message;
 
 use super::ImportOptions;
@@ -30,6 +30,8 @@ pub(in crate::graph) struct Library {
     /// By the encoded reference, since a function may be used with several values of its attributes.
     read: HashMap<Vec<u8>, Result<Arc<FunctionBody>>>,
     being_read: Vec<String>,
+    /// The functions that are used as ops.
+    called_by_name: HashSet<String>,
 }
 
 type AttrMap = BTreeMap<String, AttrProto>;
@@ -52,6 +54,7 @@ impl Library {
             encoded,
             read: HashMap::default(),
             being_read: Vec::new(),
+            called_by_name: HashSet::default(),
         })
     }
 
@@ -76,8 +79,9 @@ impl Library {
     }
 
     /// A node whose op is the name of a function, rewritten as an ordinary call.
-    pub(super) fn as_call(&self, def: &NodeDef) -> Option<NodeDef> {
+    pub(super) fn rewrite_call(&mut self, def: &NodeDef) -> Option<NodeDef> {
         let (signature, _) = self.encoded.get(&def.op).filter(|_| self.registry.get(&def.op).is_none())?;
+        self.called_by_name.insert(def.op.clone());
         let types = |args: &[ArgDef]| {
             let r#type = args.iter().map(|arg| dtype_of(arg, &def.attr).unwrap_or(0)).collect();
             attr(Wire::List(Box::new(AttrProtoList { r#type, ..AttrProtoList::default() })))
@@ -121,8 +125,8 @@ impl Library {
             results.push(nodes.declare_result(&self.tensor_name(source, &by_name)?, dtype_of(arg, &reference.attr)?)?);
         }
         let mut effects = def.control_ret.values().map(|name| nodes.find_node(name)).collect::<Result<Vec<_>>>()?;
-        // Functions from before there were control outputs run all their stateful nodes.
-        if effects.is_empty() {
+        // That older kind of function runs all its stateful nodes. The others run only what is asked for.
+        if effects.is_empty() && self.called_by_name.contains(&reference.name) {
             effects.extend((0..nodes.all().len()).filter(|&id| nodes[id].defect.is_none() && nodes[id].has_effects()));
         }
         drop(nodes);

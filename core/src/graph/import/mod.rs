@@ -141,7 +141,7 @@ impl<'a> Importer<'a> {
     /// The node without its outputs.
     fn node(&mut self, def: &'a NodeDef, links: &Links) -> Result<Node> {
         let device = self.device(&def.device).map_err(|error| error.context(format_args!("node {:?}", def.name)))?;
-        let call = self.library.as_call(def);
+        let call = self.library.rewrite_call(def);
         let def = call.as_ref().unwrap_or(def);
         let op = self.registry.get(&def.op);
         let attrs = self.attrs(def, op);
