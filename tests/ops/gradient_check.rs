@@ -1,5 +1,4 @@
 //! Comparing gradients with finite differences.
-#![allow(dead_code)]
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,4 @@
 //! Running one small graph in a line of a test.
-#![allow(dead_code)]
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;

@@ -3,7 +3,6 @@
 use tensorweir_core::{Element, bf16, f16};
 
 /// A number whose operations never panic: integers wrap around, as TensorFlow's do.
-#[allow(dead_code)]
 pub(crate) trait Arithmetic: Element + Copy + PartialOrd {
     const ZERO: Self;
     const ONE: Self;

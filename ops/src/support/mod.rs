@@ -10,14 +10,12 @@ pub(crate) mod shapes;
 mod workers;
 
 pub(crate) use arithmetic::Arithmetic;
-#[allow(unused_imports)]
 pub(crate) use axes::{axis_index, int_of};
 pub(crate) use lists::list_node;
 pub(crate) use outputs::set_outputs;
 pub(crate) use workers::workers;
 
 /// The names that nearly every file of ops uses.
-#[allow(unused_imports)]
 pub(crate) mod prelude {
     pub(crate) use tensorweir_core::op::{
         Attr, Attrs, Grad, GradientContext, IndexedSlices, Kernel, KernelContext, KernelSetup, Known, Op, ShapeContext,

@@ -4,7 +4,7 @@
 
 use foldhash::HashMap;
 
-use super::{StepGraph, StepNode, Value};
+use super::{StepGraph, StepNode};
 
 const CHANGERS: [&str; 5] = [
     "TensorListSetItem",
@@ -26,12 +26,11 @@ pub(super) fn read_before_changing(mut step: StepGraph) -> StepGraph {
         return step;
     }
     // Each node goes just before the one at its anchor, or is that one. Nodes that need nothing go first of all.
-    let needs_nothing = |node: &StepNode| node.op().name() == "Const" && node.controls.is_empty();
     let mut anchors: Vec<(usize, bool)> = step
         .nodes
         .iter()
         .enumerate()
-        .map(|(position, node)| if needs_nothing(node) { (0, false) } else { (position, true) })
+        .map(|(position, node)| if node.is_free_constant() { (0, false) } else { (position, true) })
         .collect();
     for reader in 0..step.nodes.len() {
         let Some(&changer) = list_of(&step.nodes[reader], &READERS).and_then(|list| first_changer.get(&list)) else {
@@ -43,16 +42,14 @@ pub(super) fn read_before_changing(mut step: StepGraph) -> StepGraph {
         }
     }
     let mut nodes: Vec<_> = step.nodes.into_iter().enumerate().collect();
-    nodes.sort_by_key(|(position, node)| (anchors[*position], !needs_nothing(node)));
+    nodes.sort_by_key(|(position, node)| (anchors[*position], !node.is_free_constant()));
     let mut moved_to = vec![0; nodes.len()];
     nodes.iter().enumerate().for_each(|(new, (old, _))| moved_to[*old] = new);
     step.nodes = nodes.into_iter().map(|(_, node)| node).collect();
     step.nodes.iter_mut().flat_map(|node| &mut node.controls).for_each(|control| *control = moved_to[*control]);
     step.targets.iter_mut().for_each(|target| *target = moved_to[*target]);
     for value in step.nodes.iter_mut().flat_map(|node| &mut node.inputs).chain(&mut step.fetches) {
-        if let Value::Output { node, .. } = value {
-            *node = moved_to[*node];
-        }
+        *value = value.moved(&moved_to);
     }
     step
 }

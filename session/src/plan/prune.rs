@@ -27,25 +27,14 @@ pub(super) fn prune(nodes: &Nodes, request: &Request) -> Result<Pruned> {
     for (position, &port) in request.feeds.iter().enumerate() {
         ensure!(fed.insert(port, position).is_none(), InvalidArgument, "{:?} is fed twice", nodes.tensor_name(port));
     }
-    let producer = |port: Port| (!fed.contains_key(&port)).then_some(port.node);
-    let must_run = |&node: &NodeId| {
-        let is_fed_placeholder = is_placeholder(&nodes[node]) && fed.contains_key(&Port { node, index: 0 });
-        (!is_fed_placeholder).then_some(node)
-    };
-    let mut unvisited: Vec<NodeId> = request.fetches.iter().filter_map(|fetch| producer(fetch.port)).collect();
-    unvisited.extend(request.targets.iter().filter_map(must_run));
-    let mut is_needed = vec![false; nodes.all().len()];
-    let mut needed = Vec::new();
-    while let Some(id) = unvisited.pop() {
-        if !std::mem::replace(&mut is_needed[id], true) {
-            needed.push(id);
-            unvisited.extend(nodes[id].inputs.iter().copied().filter_map(producer));
-            unvisited.extend(nodes[id].controls.iter().filter_map(must_run));
-        }
-    }
-    needed.sort_unstable();
-    let named = request.feeds.iter().map(|port| port.node).chain(needed.iter().copied());
-    named.into_iter().try_for_each(|id| nodes[id].check_not_enclosed())?;
+    let is_computed = |port: Port| !fed.contains_key(&port);
+    let must_run = |node: NodeId| !is_placeholder(&nodes[node]) || is_computed(Port { node, index: 0 });
+    let producers = request.fetches.iter().filter(|fetch| is_computed(fetch.port)).map(|fetch| fetch.port.node);
+    let targets = request.targets.iter().copied().filter(|&node| must_run(node));
+    let is_needed = nodes.ancestors(producers.chain(targets).collect(), is_computed, must_run);
+    let needed: Vec<NodeId> = (0..is_needed.len()).filter(|&id| is_needed[id]).collect();
+    let mut named = request.feeds.iter().map(|port| port.node).chain(needed.iter().copied());
+    named.try_for_each(|id| nodes[id].check_not_enclosed())?;
     check_defects(nodes, &needed)?;
     check_feeds(nodes, &needed)?;
     Ok(Pruned { needed: with_late_inputs_first(nodes, needed, &fed), fed })

@@ -152,6 +152,11 @@ impl StepNode {
         }
     }
 
+    /// Whether this is a constant that waits for nothing.
+    pub fn is_free_constant(&self) -> bool {
+        self.controls.is_empty() && self.op().name() == "Const"
+    }
+
     /// Whether this is a Switch, a Merge or one of the ops of a loop's frame.
     pub fn is_flow(&self) -> bool {
         !matches!(crate::execute::Flow::of(self), Ok(None))

@@ -52,8 +52,8 @@ pub(super) fn has_functions(node: &StepNode) -> bool {
 
 /// Those of `positions` that take any time to end, in order and each once.
 pub(super) fn worth_awaiting(step: &StepGraph, positions: impl IntoIterator<Item = usize>) -> Positions {
-    let is_given = |node: &StepNode| node.controls.is_empty() && node.op().name() == "Const";
-    let mut awaited: Positions = positions.into_iter().filter(|&position| !is_given(&step.nodes[position])).collect();
+    let mut awaited: Positions =
+        positions.into_iter().filter(|&position| !step.nodes[position].is_free_constant()).collect();
     awaited.sort_unstable();
     awaited.dedup();
     awaited
