@@ -74,9 +74,12 @@ pub mod summary {
     pub use tensorweir_train::FileWriter;
 }
 
-/// Files of tensors.
+/// Files: records, tensors, and the file systems that hold them.
 pub mod io {
-    pub use tensorweir_core::formats::{idx, npy};
+    pub use tensorweir_core::formats::record::{RecordReader, RecordWriter};
+    pub use tensorweir_core::formats::{Compression, idx, npy};
+    pub use tensorweir_core::storage;
+    pub use tensorweir_ops::files::{matching_files, read_file, write_file};
 }
 
 /// The names that most programs use: `use tensorweir::prelude::*`.

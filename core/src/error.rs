@@ -83,10 +83,14 @@ impl Error {
         Error(Box::new(Details { code, message: message.into(), node: None, notes: Vec::new() }))
     }
 
-    /// The failure of an operation on a file, with the code that TensorFlow gives it.
+    /// The failure of an operation on a file, with the code that TensorFlow gives it. If `cause` wraps an `Error`,
+    /// that one's code is kept.
     #[cold]
     pub fn io(path: impl AsRef<Path>, cause: &io::Error) -> Error {
         use io::ErrorKind as Kind;
+        if let Some(error) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+            return error.clone().context(path.as_ref().display());
+        }
         let code = match cause.kind() {
             Kind::NotFound => Code::NotFound,
             Kind::PermissionDenied | Kind::ReadOnlyFilesystem => Code::PermissionDenied,
@@ -96,6 +100,7 @@ impl Error {
             Kind::InvalidInput | Kind::InvalidFilename => Code::InvalidArgument,
             Kind::FileTooLarge => Code::OutOfRange,
             Kind::InvalidData | Kind::UnexpectedEof => Code::DataLoss,
+            Kind::Unsupported => Code::Unimplemented,
             _ => Code::Unknown,
         };
         Error::new(code, format!("{}: {cause}", path.as_ref().display()))

@@ -10,6 +10,7 @@ mod partial_shape;
 pub mod proto;
 pub mod runtime;
 mod shape;
+pub mod storage;
 pub mod tensor;
 pub mod wording;
 

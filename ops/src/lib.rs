@@ -5,6 +5,7 @@ pub mod array;
 pub mod basic;
 mod checkpoint;
 pub mod control;
+pub mod files;
 mod gradients;
 pub mod image;
 pub mod lists;
@@ -35,6 +36,7 @@ static FAMILIES: &[Family] = &[
     basic::FAMILY,
     checkpoint::FAMILY,
     control::FAMILY,
+    files::FAMILY,
     image::FAMILY,
     lists::FAMILY,
     lookup::FAMILY,

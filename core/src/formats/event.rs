@@ -1,11 +1,13 @@
 //! Event files, which TensorBoard reads.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::files::{AtPath, create_folder, create_unique};
+use super::Compression;
 use super::record::{RecordReader, RecordWriter};
 use crate::proto::{Event, EventPayload, Message};
-use crate::{Result, ensure, error};
+use crate::storage::{self, WriteMode, Writer};
+use crate::{Code, Result, ensure, error};
 
 /// Appends events to a file of its own in a log folder.
 ///
@@ -29,12 +31,12 @@ impl EventWriter {
     /// Creates `folder` if need be, and in it a new file `events.out.tfevents.<time>.<host>.<process>.<count>`.
     pub fn create(folder: impl AsRef<Path>) -> Result<EventWriter> {
         let folder = folder.as_ref();
-        create_folder(folder)?;
+        storage::create_folder(folder)?;
         let version = Event::now(0, EventPayload::FileVersion("brain.Event:2".to_owned()));
         let host = gethostname::gethostname().to_string_lossy().replace(std::path::is_separator, "_");
         let stem = format!("events.out.tfevents.{:010}.{host}", version.wall_time as u64);
-        let (path, file) = create_unique(|unique| folder.join(format!("{stem}.{unique}"))).at(folder)?;
-        let mut writer = EventWriter { records: RecordWriter::over(path, file) };
+        let file = Writer::create(claim_name(folder, &stem)?, WriteMode::Append)?;
+        let mut writer = EventWriter { records: RecordWriter::new(file, Compression::None) };
         writer.write(&version)?;
         writer.flush()?;
         Ok(writer)
@@ -54,8 +56,20 @@ impl EventWriter {
     pub fn flush(&mut self) -> Result<()> {
         self.records.flush()?;
         let path = self.path();
-        ensure!(path.try_exists().unwrap_or(true), NotFound, "{} was removed while being written", path.display());
+        ensure!(storage::is_file(path).unwrap_or(true), NotFound, "{} was removed while being written", path.display());
         Ok(())
+    }
+}
+
+/// Creates an empty file that did not exist.
+fn claim_name(folder: &Path, stem: &str) -> Result<PathBuf> {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    loop {
+        let path = folder.join(format!("{stem}.{}.{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
+        match Writer::create(&path, WriteMode::New).and_then(Writer::finish) {
+            Err(error) if error.code() == Code::AlreadyExists => {}
+            created => return created.map(|()| path),
+        }
     }
 }
 
@@ -71,7 +85,6 @@ pub fn read_events(path: impl AsRef<Path>) -> Result<impl Iterator<Item = Result
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Code;
     use crate::proto::{Summary, SummaryPayload};
 
     #[test]

@@ -5,12 +5,11 @@ use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::files::{AtPath, read_regular};
+use super::compression::MOST_EXPANSION;
+use crate::storage::{self, paths::AtPath};
 use crate::{DType, Error, Result, Shape, Tensor, bail, ensure, error};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// The most that DEFLATE can expand its input.
-const MOST_EXPANSION: usize = 1032;
 /// A megabyte of gzip can hold this much, so anything larger has to be asked for by unpacking it.
 const MOST_UNPACKED_BYTES: usize = 1 << 30;
 
@@ -20,7 +19,7 @@ const MOST_UNPACKED_BYTES: usize = 1 << 30;
 /// `DataLoss` if it is damaged or not IDX, and `ResourceExhausted` if it is gzipped and holds more than 1 GiB.
 pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
     let path = path.as_ref();
-    from_bytes(&read_regular(path)?).at(path)
+    from_bytes(&storage::read(path)?).at(path)
 }
 
 /// Like [`read`], for the contents of a file.

@@ -5,8 +5,8 @@
 
 pub mod checkpoint;
 mod checksum;
+mod compression;
 pub mod event;
-mod files;
 pub mod histogram;
 pub mod idx;
 pub mod npy;
@@ -14,6 +14,4 @@ pub mod record;
 #[cfg(test)]
 mod samples;
 
-#[doc(hidden)]
-pub use files::read_regular;
-pub use files::write_atomically;
+pub use compression::{Compression, StreamReader};

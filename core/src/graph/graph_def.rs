@@ -8,9 +8,9 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::{Exporter, Graph, Nodes};
-use crate::formats::write_atomically;
 use crate::proto::{GraphProto, NodeDef};
-use crate::{Error, Result, error};
+use crate::storage::write_atomically;
+use crate::{Result, error};
 
 /// A serialisable graph, as TensorFlow reads and writes it.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ impl GraphDef {
     /// Reads a binary `GraphDef` file. Errors about its nodes will name the file.
     pub fn read(path: impl AsRef<Path>) -> Result<GraphDef> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|cause| Error::io(path, &cause))?;
+        let bytes = crate::storage::read(path)?;
         let graph_def = GraphDef::from_bytes(bytes).map_err(|error| error.context(path.display()))?;
         Ok(GraphDef { file: Some(path.display().to_string().into()), ..graph_def })
     }

@@ -65,8 +65,13 @@ static MERGE: Op = Op::new("MergeV2Checkpoints")
         let (deletes_folders, allows_missing): (bool, bool) =
             (setup.attr("delete_old_dirs")?, setup.attr("allow_missing_files")?);
         Ok(Kernel::new(move |cx| {
-            let mut sources = cx.input(0).as_slice()?.iter().map(path_of).collect::<Result<Vec<_>>>()?;
-            sources.retain(|source| !allows_missing || checkpoint::exists(source));
+            let mut sources = Vec::new();
+            for prefix in cx.input(0).as_slice()? {
+                let source = path_of(prefix)?;
+                if !allows_missing || checkpoint::exists(&source)? {
+                    sources.push(source);
+                }
+            }
             checkpoint::merge(&sources, path_of(&cx.input(1).scalar()?)?, deletes_folders)
         }))
     })

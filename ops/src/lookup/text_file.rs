@@ -1,8 +1,6 @@
 //! Filling a table from the lines of a file.
 
-use std::path::Path;
-
-use tensorweir_core::formats::read_regular;
+use tensorweir_core::storage;
 
 use super::cell::TableCell;
 use super::ops::REFERENCE;
@@ -41,7 +39,7 @@ pub(super) static FROM_TEXT_FILE: Op = Op::new("InitializeTableFromTextFileV2")
             if table.is_initialized() {
                 return Ok(());
             }
-            layout.fill(table, &read_regular(Path::new(path))?.into()).map_err(|error| error.context(path))
+            layout.fill(table, &storage::read(path)?.into()).map_err(|error| error.context(path))
         }))
     })
     .stateful()

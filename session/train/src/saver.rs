@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use tensorweir_core::formats::checkpoint::{self, CheckpointReader, CheckpointState};
-use tensorweir_core::{DType, Endpoint, Error, Graph, PartialShape, Result, Target, bail, ensure, error};
+use tensorweir_core::{
+    Code, DType, Endpoint, Error, Graph, PartialShape, Result, Target, bail, ensure, error, storage,
+};
 use tensorweir_ops::basic;
 use tensorweir_ops::state::{Variable, Variables};
 use tensorweir_session::Session;
@@ -100,7 +102,7 @@ impl Saver {
     /// initialized. It fails, listing every mismatch, if a tensor is missing or has another type or shape.
     pub fn restore(&self, session: &Session, checkpoint: impl AsRef<Path>) -> Result<()> {
         let path = checkpoint.as_ref();
-        let prefix = if path.is_dir() && !checkpoint::exists(path) {
+        let prefix = if !checkpoint::exists(path)? && storage::is_folder(path)? {
             checkpoint::latest_checkpoint(path)?
                 .ok_or_else(|| error!(NotFound, "{} has no checkpoint", path.display()))?
         } else {
@@ -123,13 +125,15 @@ impl Saver {
         let names_a_file = prefix.file_name().is_some() && !text_of(prefix)?.ends_with(std::path::is_separator);
         ensure!(names_a_file, InvalidArgument, "{} is a folder; add a name such as model.ckpt", prefix.display());
         session.run(&[self.prefix.feed(text_of(prefix)?)], self.save)?;
-        let folder = prefix.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = storage::folder_of(prefix);
         let name_here = |path: &Path| Some(path.strip_prefix(folder).ok()?.to_str()?.to_owned());
         let latest = folder.join(prefix.file_name().unwrap_or_default());
         // A damaged state file must not stop training from being saved. It is replaced, and nothing is deleted.
-        let mut older =
-            CheckpointState::read(folder).ok().flatten().map(|state| state.all().to_vec()).unwrap_or_default();
-        older.retain(|path| *path != latest && checkpoint::exists(path));
+        let mut older = match CheckpointState::read(folder) {
+            Err(error) if error.code() == Code::DataLoss => Vec::new(),
+            state => state?.map(|state| state.all().to_vec()).unwrap_or_default(),
+        };
+        older.retain(|path| *path != latest && checkpoint::exists(path) != Ok(false));
         let mut expired = older.clone();
         expired.retain(|path| name_here(path).is_some_and(|name| is_in_series(&name)));
         expired.truncate(self.max_to_keep.map_or(0, |kept| (expired.len() + 1).saturating_sub(kept.max(1))));

@@ -1,30 +1,27 @@
 //! Putting a checkpoint's files in place and taking them away, in an order that is safe to interrupt.
 //!
-//! Renaming the index into place is what commits a checkpoint, and no file that the current index refers to is ever
+//! Replacing the index, all at once, is what commits a checkpoint, and no file that the current index refers to is ever
 //! changed. The names of data files follow from the shard count, so when the old checkpoint has as many shards as the
 //! new one, the new one is first committed with a count one higher, whose last shard nothing refers to. That frees the
 //! usual names for a second commit. TensorFlow can read every state on the way.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::index::{Entries, INDEX_SUFFIX, Index, data_path, index_path, shard_count_in, write_index};
-use crate::formats::files::{AtPath, TEMPORARY_MARK, folder_of, sync_folder};
+use crate::storage::{self, TemporaryFile, folder_of};
 use crate::{Code, Result};
 
 /// Whether there is a checkpoint at `prefix`.
-pub fn exists(prefix: impl AsRef<Path>) -> bool {
-    index_path(prefix.as_ref()).is_file()
+pub fn exists(prefix: impl AsRef<Path>) -> Result<bool> {
+    storage::is_file(index_path(prefix.as_ref()))
 }
 
 /// Deletes the index, data and `.meta` files at `prefix`, and what interrupted saves left there. None need exist.
 pub fn remove(prefix: impl AsRef<Path>) -> Result<()> {
     let prefix = prefix.as_ref();
-    let index = index_path(prefix);
-    remove_if_present(&index).at(&index)?;
+    storage::remove(index_path(prefix))?;
     remove_files(prefix, |suffix| {
-        let suffix = suffix.split_once(TEMPORARY_MARK).map_or(suffix, |(of_target, _)| of_target);
+        let suffix = suffix.split_once(TemporaryFile::MARK).map_or(suffix, |(of_target, _)| of_target);
         suffix == INDEX_SUFFIX || suffix == ".meta" || shard_count_in(suffix).is_some()
     })
 }
@@ -32,7 +29,7 @@ pub fn remove(prefix: impl AsRef<Path>) -> Result<()> {
 /// Makes `prefix` the checkpoint of `entries`, whose data is in `shards`. Those files stay where they are.
 pub fn commit(prefix: &Path, entries: &Entries, shards: &[PathBuf]) -> Result<()> {
     // Saves to one folder take turns here, if its file system has locks.
-    let _turn = File::open(folder_of(&index_path(prefix))).and_then(|folder| folder.lock().and(Ok(folder)));
+    let _turn = storage::lock_folder(folder_of(&index_path(prefix)));
     let count = shards.len() as i32;
     let committed = if current_shard_count(prefix)? == Some(count) {
         install(prefix, entries, shards, count + 1).map(|()| {
@@ -58,22 +55,10 @@ fn current_shard_count(prefix: &Path) -> Result<Option<i32>> {
 /// One commit, under a shard count that the current index does not have.
 pub(super) fn install(prefix: &Path, entries: &Entries, shards: &[PathBuf], shard_count: i32) -> Result<()> {
     for (source, shard) in shards.iter().zip(0..) {
-        let target = data_path(prefix, shard, shard_count);
-        link_or_copy(source, &target).at(&target)?;
+        storage::duplicate(source, &data_path(prefix, shard, shard_count))?;
     }
-    let index = index_path(prefix);
-    sync_folder(folder_of(&index)).at(&index)?;
+    storage::sync_folder(folder_of(&index_path(prefix)))?;
     write_index(prefix, entries, shard_count)
-}
-
-fn link_or_copy(source: &Path, target: &Path) -> io::Result<()> {
-    remove_if_present(target)?;
-    // A link to a relative symbolic link would point nowhere from another folder.
-    fs::hard_link(source.canonicalize()?, target).or_else(|_| {
-        let mut copy = File::create_new(target)?;
-        io::copy(&mut File::open(source)?, &mut copy)?;
-        copy.sync_all()
-    })
 }
 
 fn remove_unused_data(prefix: &Path) -> Result<()> {
@@ -87,23 +72,14 @@ fn remove_files(prefix: &Path, doomed: impl Fn(&str) -> bool) -> Result<()> {
     let index = index_path(prefix);
     let (folder, name) = (folder_of(&index), index.file_name().unwrap_or_default().as_encoded_bytes());
     let stem = name.strip_suffix(INDEX_SUFFIX.as_bytes()).unwrap_or(name);
-    let files = match folder.read_dir() {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
-        files => files.at(folder)?,
+    let entries = match storage::list(folder) {
+        Err(error) if error.code() == Code::NotFound => return Ok(()),
+        entries => entries?,
     };
-    for file in files {
-        let file = file.at(folder)?;
-        let name = file.file_name();
+    for name in entries.iter().map(storage::Entry::name) {
         if name.as_encoded_bytes().strip_prefix(stem).is_some_and(|suffix| str::from_utf8(suffix).is_ok_and(&doomed)) {
-            remove_if_present(&file.path()).at(&file.path())?;
+            storage::remove(folder.join(name))?;
         }
     }
     Ok(())
-}
-
-fn remove_if_present(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    }
 }

@@ -3,17 +3,17 @@
 //! Numbers and booleans are stored as they lie in memory. Strings are stored as all their lengths, a checksum of the
 //! lengths, and then all their bytes.
 
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, Bytes};
 use crc32c::crc32c_append;
+use parking_lot::Mutex;
 use prost::encoding::{decode_varint, encode_varint};
 
 use crate::formats::checksum::{mask, masked_crc};
-use crate::formats::files::{AtPath, open_regular};
 use crate::proto::bundle::BundleEntry;
+use crate::storage::{Reader, paths::AtPath};
 use crate::{DType, Result, Shape, Tensor, ensure, error};
 
 /// Writes a tensor of anything but resource handles, and returns its size and stored checksum.
@@ -46,6 +46,7 @@ fn append_length(crc: u32, length: u64) -> u32 {
 
 /// A tensor that is known to fit inside its data file, so that its size can be trusted.
 pub struct StoredTensor<'a> {
+    files: &'a DataFiles,
     path: PathBuf,
     entry: &'a BundleEntry,
     dtype: DType,
@@ -53,13 +54,19 @@ pub struct StoredTensor<'a> {
 }
 
 impl<'a> StoredTensor<'a> {
-    pub fn locate(path: PathBuf, entry: &'a BundleEntry, dtype: DType, shape: Shape) -> Result<StoredTensor<'a>> {
+    pub fn locate(
+        files: &'a DataFiles,
+        path: PathBuf,
+        entry: &'a BundleEntry,
+        dtype: DType,
+        shape: Shape,
+    ) -> Result<StoredTensor<'a>> {
         let (count, size, file) = (shape.element_count()? as u64, entry.size, path.display());
         let possible = dtype.width().map_or(count < size, |width| count.checked_mul(width as u64) == Some(size));
         ensure!(possible, DataLoss, "{file}: {size} bytes cannot be a {dtype}{shape} tensor");
-        let (end, length) = (entry.offset.saturating_add(size), open_regular(&path)?.1);
+        let (end, length) = (entry.offset.saturating_add(size), files.with(&path, |file| Ok(file.length()))?);
         ensure!(end <= length, DataLoss, "{file} is cut short: it has {length} bytes, and the tensor ends at {end}");
-        Ok(StoredTensor { path, entry, dtype, shape })
+        Ok(StoredTensor { files, path, entry, dtype, shape })
     }
 
     pub fn read(&self) -> Result<Tensor> {
@@ -70,7 +77,8 @@ impl<'a> StoredTensor<'a> {
             }
             dtype => Tensor::for_overwrite(dtype, &self.shape)?,
         };
-        read_at(&self.path, self.entry.offset, stored.as_bytes_mut()?).at(&self.path)?;
+        let room = stored.as_bytes_mut()?;
+        self.files.with(&self.path, |file| read_at(file, self.entry.offset, room))?;
         let bytes = stored.as_bytes()?;
         let damaged = || error!(DataLoss, "{}: the checksum fails at byte {}", self.path.display(), self.entry.offset);
         match self.dtype {
@@ -93,8 +101,23 @@ impl<'a> StoredTensor<'a> {
     }
 }
 
-fn read_at(path: &Path, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(offset))?;
+fn read_at(file: &mut Reader, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    if file.stream_position()? != offset {
+        file.seek(SeekFrom::Start(offset))?;
+    }
     file.read_exact(bytes)
+}
+
+/// Keeps the latest data file open, so that a run of small tensors does not cost an object store requests for each.
+#[derive(Debug, Default)]
+pub struct DataFiles(Mutex<Option<(PathBuf, Reader)>>);
+
+impl DataFiles {
+    fn with<T>(&self, path: &Path, read: impl FnOnce(&mut Reader) -> io::Result<T>) -> Result<T> {
+        let kept = self.0.lock().take().filter(|(kept, _)| kept == path);
+        let mut file = kept.map_or_else(|| Reader::open(path), |(_, file)| Ok(file))?;
+        let result = read(&mut file).at(path)?;
+        *self.0.lock() = Some((path.to_owned(), file));
+        Ok(result)
+    }
 }

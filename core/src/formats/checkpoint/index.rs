@@ -5,10 +5,10 @@ use std::iter;
 use std::path::{Path, PathBuf};
 
 use super::table;
-use crate::formats::files::{AtPath, read_regular, with_suffix};
-use crate::formats::write_atomically;
 use crate::proto::bundle::{BundleEntry, BundleHeader};
 use crate::proto::{Message, VersionDef};
+use crate::storage::paths::{AtPath, with_suffix};
+use crate::storage::{self, write_atomically};
 use crate::{Result, Shape, ensure, error};
 
 const FORMAT_VERSION: i32 = 1;
@@ -41,7 +41,7 @@ impl Index {
     /// Reads the index, whether or not the data is of a kind that can be read here.
     pub fn read(prefix: &Path) -> Result<Index> {
         let path = index_path(prefix);
-        Index::decode(&read_regular(&path)?).at(&path)
+        Index::decode(&storage::read(&path)?).at(&path)
     }
 
     fn decode(file: &[u8]) -> Result<Index> {

@@ -1,12 +1,12 @@
 //! Joining checkpoints that were written as separate shards.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
 use super::commit::{commit, remove};
 use super::index::{Entries, Index, data_path, index_path, insert_entry};
-use crate::formats::files::{AtPath, create_folder, folder_of, open_regular};
+use crate::storage::paths::AtPath;
+use crate::storage::{self, Reader, create_folder, folder_of, is_same_file};
 use crate::{Result, ensure};
 
 /// Joins the checkpoints at `sources` into one at `destination`, as `MergeV2Checkpoints` does, and removes them.
@@ -34,17 +34,16 @@ pub fn merge(sources: &[impl AsRef<Path>], destination: impl AsRef<Path>, delete
             insert_entry(&mut entries, key, entry).at(source)?;
         }
     }
-    shards.iter().try_for_each(|shard| open_regular(shard).map(drop))?;
+    shards.iter().try_for_each(|shard| Reader::open(shard).map(drop))?;
     let merged_index = index_path(destination);
     create_folder(folder_of(&merged_index))?;
     commit(destination, &entries, &shards)?;
 
     // The merge has succeeded, so whatever cannot be removed is only clutter.
-    let merged_index = merged_index.canonicalize().at(destination)?;
     for source in sources.iter().map(AsRef::as_ref) {
         let index = index_path(source);
-        if index.canonicalize().is_ok_and(|index| index != merged_index) && remove(source).is_ok() && delete_old_dirs {
-            let _ = fs::remove_dir(folder_of(&index));
+        if is_same_file(&index, &merged_index) == Ok(false) && remove(source).is_ok() && delete_old_dirs {
+            let _ = storage::remove_folder(folder_of(&index));
         }
     }
     Ok(())

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::data::StoredTensor;
+use super::commit::exists;
+use super::data::{DataFiles, StoredTensor};
 use super::index::{INDEX_SUFFIX, Index, data_path, index_path, shape_of, shard_count_in};
 use super::region::{self, Region};
 use super::slice::{region_of, slice_key};
-use crate::formats::files::AtPath;
 use crate::proto::bundle::BundleEntry;
 use crate::proto::dtype_from_number;
+use crate::storage::{self, paths::AtPath};
 use crate::wording::suggestion;
 use crate::{Code, DType, Error, Result, Shape, Tensor, ensure, error};
 
@@ -20,16 +21,18 @@ use crate::{Code, DType, Error, Result, Shape, Tensor, ensure, error};
 pub struct CheckpointReader {
     prefix: PathBuf,
     index: Index,
+    files: DataFiles,
 }
 
 impl CheckpointReader {
     /// Reads `<prefix>.index`.
     pub fn open(prefix: impl AsRef<Path>) -> Result<CheckpointReader> {
         let prefix = prefix.as_ref();
-        let index =
-            Index::read(prefix).map_err(|error| if error.code() == Code::NotFound { absent(prefix) } else { error })?;
+        let index = Index::read(prefix).map_err(|error| {
+            if error.code() == Code::NotFound && exists(prefix).is_ok() { absent(prefix) } else { error }
+        })?;
         index.require_supported().at(&index_path(prefix))?;
-        Ok(CheckpointReader { prefix: prefix.to_owned(), index })
+        Ok(CheckpointReader { prefix: prefix.to_owned(), index, files: DataFiles::default() })
     }
 
     /// The names of the tensors in ascending order, including those whose dtype is not supported.
@@ -112,7 +115,7 @@ impl CheckpointReader {
         let locate = |(place, entry): (Region, _)| {
             let entry: &BundleEntry = entry;
             let path = data_path(&self.prefix, entry.shard_id, self.index.shard_count());
-            Ok((StoredTensor::locate(path, entry, dtype, region::shape(&place))?, place))
+            Ok((StoredTensor::locate(&self.files, path, entry, dtype, region::shape(&place))?, place))
         };
         let pieces = pieces.into_iter().map(locate).collect::<Result<Vec<_>>>()?;
         if let [(stored, place)] = &pieces[..]
@@ -131,11 +134,11 @@ impl CheckpointReader {
 /// The error for a prefix without an index, which is often a file or folder passed in place of the prefix.
 fn absent(prefix: &Path) -> Error {
     let suffix = format!(".{}", prefix.extension().unwrap_or_default().display());
-    let hint = if prefix.is_dir() {
+    let hint = if storage::is_folder(prefix) == Ok(true) {
         "; this is a folder, in which latest_checkpoint finds the newest prefix".to_owned()
     } else if suffix == INDEX_SUFFIX || suffix == ".meta" || shard_count_in(&suffix).is_some() {
         format!("; leave off {suffix:?} to get the prefix")
-    } else if prefix.is_file() {
+    } else if storage::is_file(prefix) == Ok(true) {
         "; single-file (V1) checkpoints are not supported".to_owned()
     } else {
         String::new()

@@ -4,8 +4,8 @@ use std::path::{self, Path, PathBuf};
 
 use super::commit::exists;
 use super::state_syntax::{Value, parse_fields, quoted};
-use crate::formats::files::{AtPath, read_regular};
-use crate::formats::write_atomically;
+use crate::storage::paths::{AtPath, absolute, join};
+use crate::storage::{self, folder_of, write_atomically};
 use crate::{Code, Result, bail, ensure, error};
 
 const FILE_NAME: &str = "checkpoint";
@@ -31,7 +31,7 @@ impl CheckpointState {
     pub fn read(folder: impl AsRef<Path>) -> Result<Option<CheckpointState>> {
         let folder = folder.as_ref();
         let path = folder.join(FILE_NAME);
-        match read_regular(&path) {
+        match storage::read(&path) {
             Err(error) if error.code() == Code::NotFound => Ok(None),
             text => CheckpointState::parse(&text?, folder).map(Some).at(&path),
         }
@@ -41,8 +41,8 @@ impl CheckpointState {
         let (mut latest, mut all, mut timestamps, mut last_preserved_timestamp) = (None, Vec::new(), Vec::new(), None);
         for field in parse_fields(text)? {
             match field {
-                ("model_checkpoint_path", Value::Text(path)) => latest = (!path.is_empty()).then(|| folder.join(path)),
-                ("all_model_checkpoint_paths", Value::Text(path)) => all.push(folder.join(path)),
+                ("model_checkpoint_path", Value::Text(path)) => latest = (!path.is_empty()).then(|| join(folder, path)),
+                ("all_model_checkpoint_paths", Value::Text(path)) => all.push(join(folder, path)),
                 ("all_model_checkpoint_timestamps", Value::Number(time)) => timestamps.push(time),
                 ("last_preserved_timestamp", Value::Number(time)) => last_preserved_timestamp = Some(time),
                 (name, _) => bail!(DataLoss, "the field {name:?} is unknown or has the wrong kind of value"),
@@ -59,8 +59,7 @@ impl CheckpointState {
         let path = folder.as_ref().join(FILE_NAME);
         let distinct = self.latest != path;
         ensure!(distinct, InvalidArgument, "the prefix {} is the name of the list of checkpoints", path.display());
-        let mut folder = path::absolute(&path).at(&path)?;
-        folder.pop();
+        let folder = folder_of(&absolute(&path)?).to_owned();
         let mut text = format!("model_checkpoint_path: {}\n", stored_form(&self.latest, &folder)?);
         for prefix in &self.all {
             text += &format!("all_model_checkpoint_paths: {}\n", stored_form(prefix, &folder)?);
@@ -82,7 +81,7 @@ impl CheckpointState {
 }
 
 fn stored_form(prefix: &Path, absolute_folder: &Path) -> Result<String> {
-    let absolute = path::absolute(prefix).at(prefix)?;
+    let absolute = absolute(prefix)?;
     let not_text = || error!(InvalidArgument, "the prefix {} is not UTF-8", prefix.display());
     let full = absolute.to_str().ok_or_else(not_text)?;
     // `Path` drops a final separator, which is part of a prefix.
@@ -95,7 +94,8 @@ fn stored_form(prefix: &Path, absolute_folder: &Path) -> Result<String> {
 /// # Errors
 /// `DataLoss` if the `checkpoint` file is malformed. TensorFlow ignores such a file, and training then starts over.
 pub fn latest_checkpoint(folder: impl AsRef<Path>) -> Result<Option<PathBuf>> {
-    Ok(CheckpointState::read(folder)?.map(|state| state.latest).filter(|prefix| exists(prefix)))
+    let Some(state) = CheckpointState::read(folder)? else { return Ok(None) };
+    Ok(exists(&state.latest)?.then_some(state.latest))
 }
 
 #[cfg(test)]

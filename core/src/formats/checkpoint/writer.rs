@@ -7,8 +7,8 @@ use super::data::write_tensor;
 use super::index::{Entries, data_path, insert_entry};
 use super::region;
 use super::slice::{SliceSpec, region_of, slice_key};
-use crate::formats::files::{AtPath, TemporaryFile, create_folder, folder_of};
 use crate::proto::bundle::BundleEntry;
+use crate::storage::{TemporaryFile, Writer, create_folder, folder_of};
 use crate::{DType, Error, Result, Tensor, ensure};
 
 /// Writes a checkpoint of one shard, which appears only when [`finish`](CheckpointWriter::finish) is called.
@@ -18,7 +18,8 @@ use crate::{DType, Error, Result, Tensor, ensure};
 #[derive(Debug)]
 pub struct CheckpointWriter {
     prefix: PathBuf,
-    data: TemporaryFile,
+    data: Writer,
+    temporary: TemporaryFile,
     /// The length of the data so far, or the error that left it unknown.
     length: Result<u64>,
     entries: Entries,
@@ -30,8 +31,8 @@ impl CheckpointWriter {
         let prefix = prefix.as_ref();
         let path = data_path(prefix, 0, 1);
         create_folder(folder_of(&path))?;
-        let data = TemporaryFile::beside(&path).at(&path)?;
-        Ok(CheckpointWriter { prefix: prefix.to_owned(), data, length: Ok(0), entries: Entries::new() })
+        let (temporary, data) = TemporaryFile::beside(&path)?;
+        Ok(CheckpointWriter { prefix: prefix.to_owned(), data, temporary, length: Ok(0), entries: Entries::new() })
     }
 
     /// Adds a whole tensor under a name that has not been used.
@@ -62,16 +63,16 @@ impl CheckpointWriter {
     }
 
     /// Puts the checkpoint on the disk, in place of any that has the same prefix.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         self.length?;
-        let data = self.data.sync().at(&data_path(&self.prefix, 0, 1))?;
-        commit(&self.prefix, &self.entries, &[data.to_owned()])
+        self.data.finish_durably()?;
+        commit(&self.prefix, &self.entries, &[self.temporary.path().to_owned()])
     }
 
     fn store(&mut self, key: Vec<u8>, tensor: &Tensor) -> Result<()> {
         let offset = self.length.clone()?;
         let written =
-            write_tensor(self.data.writer(), tensor).map_err(|cause| Error::io(data_path(&self.prefix, 0, 1), &cause));
+            write_tensor(&mut self.data, tensor).map_err(|cause| Error::io(data_path(&self.prefix, 0, 1), &cause));
         self.length = written.clone().map(|(size, _)| offset + size);
         let (size, crc32c) = written?;
         let (dtype, shape) = (tensor.dtype().number(), Some(tensor.shape().into()));

@@ -17,8 +17,8 @@ use std::path::Path;
 use bytes::Bytes;
 use header::{Cell, Header};
 
-use super::files::{AtPath, read_regular};
-use super::write_atomically;
+use crate::storage::write_atomically;
+use crate::storage::{self, paths::AtPath};
 use crate::{Result, Tensor, bail, dispatch_cells, error};
 
 /// Reads an array of numbers, booleans or strings, in either byte order and either layout. Unicode becomes UTF-8.
@@ -27,7 +27,7 @@ use crate::{Result, Tensor, bail, dispatch_cells, error};
 /// `DataLoss` if the file is damaged, and `Unimplemented` for objects, records, complex numbers and dates.
 pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
     let path = path.as_ref();
-    from_bytes(&read_regular(path)?).at(path)
+    from_bytes(&storage::read(path)?).at(path)
 }
 
 /// Like [`read`], for the contents of a file.
