@@ -76,9 +76,11 @@ pub mod summary {
 
 /// Files: records, tensors, and the file systems that hold them.
 pub mod io {
+    pub use tensorweir_core::formats::example::{Example, Feature, FeatureValue};
     pub use tensorweir_core::formats::record::{RecordReader, RecordWriter};
     pub use tensorweir_core::formats::{Compression, idx, npy};
     pub use tensorweir_core::storage;
+    pub use tensorweir_ops::example::*;
     pub use tensorweir_ops::files::{matching_files, read_file, write_file};
 }
 

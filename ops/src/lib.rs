@@ -5,6 +5,7 @@ pub mod array;
 pub mod basic;
 mod checkpoint;
 pub mod control;
+pub mod example;
 pub mod files;
 mod gradients;
 pub mod image;
@@ -36,6 +37,7 @@ static FAMILIES: &[Family] = &[
     basic::FAMILY,
     checkpoint::FAMILY,
     control::FAMILY,
+    example::FAMILY,
     files::FAMILY,
     image::FAMILY,
     lists::FAMILY,

@@ -7,6 +7,7 @@ pub mod checkpoint;
 mod checksum;
 mod compression;
 pub mod event;
+pub mod example;
 pub mod histogram;
 pub mod idx;
 pub mod npy;

@@ -26,6 +26,7 @@ pub use matching::{regex_full_match, regex_replace};
 pub use parse::to_number;
 pub use printf::Notation;
 pub use split::split;
+pub(crate) use texts::shown;
 
 pub(crate) static FAMILY: crate::Family = &[
     as_string::OPS,
