@@ -9,7 +9,10 @@ use crate::proto::{Event, EventPayload, Message};
 use crate::storage::{self, WriteMode, Writer};
 use crate::{Code, Result, ensure, error};
 
-/// Appends events to a file of its own in a log folder.
+/// An object store uploads all of a file at each flush, so there a new file is begun after this much.
+const LARGEST_UPLOAD: usize = 1 << 20;
+
+/// Appends events to a file of its own in a log folder. Off the local disk, it goes on to a new file every MiB.
 ///
 /// ```
 /// use tensorweir_core::formats::event::EventWriter;
@@ -25,6 +28,7 @@ use crate::{Code, Result, ensure, error};
 #[derive(Debug)]
 pub struct EventWriter {
     records: RecordWriter,
+    written: usize,
 }
 
 impl EventWriter {
@@ -36,7 +40,7 @@ impl EventWriter {
         let host = gethostname::gethostname().to_string_lossy().replace(std::path::is_separator, "_");
         let stem = format!("events.out.tfevents.{:010}.{host}", version.wall_time as u64);
         let file = Writer::create(claim_name(folder, &stem)?, WriteMode::Append)?;
-        let mut writer = EventWriter { records: RecordWriter::new(file, Compression::None) };
+        let mut writer = EventWriter { records: RecordWriter::new(file, Compression::None), written: 0 };
         writer.write(&version)?;
         writer.flush()?;
         Ok(writer)
@@ -49,23 +53,30 @@ impl EventWriter {
 
     /// Appends an event, which may stay in a buffer until the writer is flushed or dropped.
     pub fn write(&mut self, event: &Event) -> Result<()> {
-        self.records.write(&event.encode_to_vec())
+        if self.written >= LARGEST_UPLOAD && !storage::is_on_disk(self.path()) {
+            self.records.flush()?;
+            *self = EventWriter::create(storage::folder_of(self.path()))?;
+        }
+        let bytes = event.encode_to_vec();
+        self.written = self.written.saturating_add(bytes.len());
+        self.records.write(&bytes)
     }
 
-    /// Makes every event so far visible to TensorBoard. It is `NotFound` if the file has been deleted meanwhile.
+    /// Makes every event so far visible to TensorBoard. It is `NotFound` if a local file has been deleted meanwhile.
     pub fn flush(&mut self) -> Result<()> {
         self.records.flush()?;
         let path = self.path();
-        ensure!(storage::is_file(path).unwrap_or(true), NotFound, "{} was removed while being written", path.display());
+        let is_gone = storage::is_on_disk(path) && storage::is_file(path) == Ok(false);
+        ensure!(!is_gone, NotFound, "{} was removed while being written", path.display());
         Ok(())
     }
 }
 
-/// Creates an empty file that did not exist.
+/// Creates an empty file that did not exist. TensorBoard reads files in the order of their names.
 fn claim_name(folder: &Path, stem: &str) -> Result<PathBuf> {
     static COUNT: AtomicU64 = AtomicU64::new(0);
     loop {
-        let path = folder.join(format!("{stem}.{}.{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
+        let path = folder.join(format!("{stem}.{}.{:06}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
         match Writer::create(&path, WriteMode::New).and_then(Writer::finish) {
             Err(error) if error.code() == Code::AlreadyExists => {}
             created => return created.map(|()| path),

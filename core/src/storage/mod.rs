@@ -3,6 +3,8 @@
 //! The scheme of a path, such as the `s3` of `s3://bucket/logs`, picks a [`FileSystem`]. Plain paths and `file://` are
 //! the local disk. Every error names the file.
 
+#[cfg(feature = "cloud")]
+mod cloud;
 mod file_system;
 mod glob;
 mod local;
@@ -16,9 +18,11 @@ mod writer;
 use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
+#[cfg(feature = "cloud")]
+pub use cloud::CloudStorage;
 pub use file_system::{Entry, FileSystem, Metadata, ReadableFile, WritableFile, WriteMode};
 pub use glob::glob;
-pub(crate) use local::{is_same_file, lock_folder, sync_folder};
+pub(crate) use local::{is_on_disk, is_same_file, lock_folder, sync_folder};
 pub use memory::MemoryFileSystem;
 use paths::AtPath;
 #[doc(hidden)]

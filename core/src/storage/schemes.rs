@@ -14,7 +14,14 @@ use crate::{Result, bail, ensure};
 type Shared = Arc<dyn FileSystem>;
 
 static LOCAL: LazyLock<Shared> = LazyLock::new(|| Arc::new(Local));
-static REGISTERED: LazyLock<RwLock<BTreeMap<String, Shared>>> = LazyLock::new(RwLock::default);
+static REGISTERED: LazyLock<RwLock<BTreeMap<String, Shared>>> = LazyLock::new(|| {
+    RwLock::new(BTreeMap::from([
+        #[cfg(feature = "cloud")]
+        ("gs".to_owned(), Arc::new(super::CloudStorage::gcs_from_env()) as Shared),
+        #[cfg(feature = "cloud")]
+        ("s3".to_owned(), Arc::new(super::CloudStorage::s3_from_env()) as Shared),
+    ]))
+});
 
 /// Has `system` serve every path that starts with `{scheme}://`, in the whole process and in place of any earlier one.
 ///
@@ -63,4 +70,15 @@ pub(super) fn resolve_both<'a>(from: &'a Path, to: &'a Path) -> Result<(Shared, 
 
 pub(super) fn is_local(system: &Shared) -> bool {
     Arc::ptr_eq(system, &LOCAL)
+}
+
+#[cfg(all(test, not(feature = "cloud")))]
+mod tests {
+    #[test]
+    fn object_stores_name_the_missing_feature() {
+        for path in ["gs://bucket/file", "S3://bucket/file"] {
+            let error = crate::storage::read(path).unwrap_err();
+            assert!(error.code() == crate::Code::Unimplemented && error.message().contains("\"cloud\""), "{error}");
+        }
+    }
 }

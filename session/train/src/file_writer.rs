@@ -18,7 +18,7 @@ impl FileWriter {
         EventWriter::create(folder).map(FileWriter)
     }
 
-    /// The event file.
+    /// The event file. In an object store, a new one is begun every MiB.
     pub fn path(&self) -> &Path {
         self.0.path()
     }

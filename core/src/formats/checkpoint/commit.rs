@@ -8,8 +8,8 @@
 use std::path::{Path, PathBuf};
 
 use super::index::{Entries, INDEX_SUFFIX, Index, data_path, index_path, shard_count_in, write_index};
-use crate::storage::{self, TemporaryFile, folder_of};
-use crate::{Code, Result};
+use crate::storage::{self, TemporaryFile, Writer, folder_of};
+use crate::{Code, Result, ensure};
 
 /// Whether there is a checkpoint at `prefix`.
 pub fn exists(prefix: impl AsRef<Path>) -> Result<bool> {
@@ -31,17 +31,40 @@ pub fn commit(prefix: &Path, entries: &Entries, shards: &[PathBuf]) -> Result<()
     // Saves to one folder take turns here, if its file system has locks.
     let _turn = storage::lock_folder(folder_of(&index_path(prefix)));
     let count = shards.len() as i32;
-    let committed = if current_shard_count(prefix)? == Some(count) {
-        install(prefix, entries, shards, count + 1).map(|()| {
-            let interim: Vec<_> = (0..count).map(|shard| data_path(prefix, shard, count + 1)).collect();
-            // The save has succeeded. If this fails, the data files merely keep their interim names.
-            let _ = install(prefix, entries, &interim, count);
-        })
-    } else {
-        install(prefix, entries, shards, count)
-    };
-    let _ = remove_unused_data(prefix);
-    committed
+    let free = free_shard_count(prefix, count)?;
+    if let Err(error) = install(prefix, entries, shards, free) {
+        // A request to a store may yet take effect after it has failed here, and its index would need the data.
+        if storage::is_on_disk(prefix) {
+            let _ = remove_unused_data(prefix);
+        }
+        return Err(error);
+    }
+    tidy_up(prefix, entries, count, free);
+    Ok(())
+}
+
+/// Makes `prefix` the checkpoint of `entries`, whose one shard `data` is writing straight to its place under
+/// `shard_count`. This spares an object store the copy that stands in for a link.
+pub fn commit_in_place(prefix: &Path, entries: &Entries, data: Writer, shard_count: i32) -> Result<()> {
+    let is_free = current_shard_count(prefix)? != Some(shard_count);
+    ensure!(is_free, Aborted, "another checkpoint was saved at {} meanwhile", prefix.display());
+    data.finish()?;
+    write_index(prefix, entries, shard_count)?;
+    tidy_up(prefix, entries, 1, shard_count);
+    Ok(())
+}
+
+/// A shard count under which `count` shards can be written without touching the checkpoint at `prefix`.
+pub fn free_shard_count(prefix: &Path, count: i32) -> Result<i32> {
+    Ok(count + i32::from(current_shard_count(prefix)? == Some(count)))
+}
+
+/// The save has succeeded. If this fails, the data files merely keep their interim names, or the old ones stay.
+fn tidy_up(prefix: &Path, entries: &Entries, count: i32, committed_count: i32) {
+    let interim: Vec<_> = (0..count).map(|shard| data_path(prefix, shard, committed_count)).collect();
+    if committed_count == count || install(prefix, entries, &interim, count).is_ok() || storage::is_on_disk(prefix) {
+        let _ = remove_unused_data(prefix);
+    }
 }
 
 /// The shard count of the checkpoint at `prefix`, if there is one worth protecting.

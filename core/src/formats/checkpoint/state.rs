@@ -32,7 +32,8 @@ impl CheckpointState {
         let folder = folder.as_ref();
         let path = folder.join(FILE_NAME);
         match storage::read(&path) {
-            Err(error) if error.code() == Code::NotFound => Ok(None),
+            // Asking again tells a missing file from a missing bucket.
+            Err(error) if error.code() == Code::NotFound => storage::metadata(&path).map(|_| None),
             text => CheckpointState::parse(&text?, folder).map(Some).at(&path),
         }
     }

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::commit::commit;
+use super::commit::{commit, commit_in_place, free_shard_count};
 use super::data::write_tensor;
 use super::index::{Entries, data_path, insert_entry};
 use super::region;
 use super::slice::{SliceSpec, region_of, slice_key};
 use crate::proto::bundle::BundleEntry;
-use crate::storage::{TemporaryFile, Writer, create_folder, folder_of};
+use crate::storage::{self, TemporaryFile, WriteMode, Writer, create_folder, folder_of};
 use crate::{DType, Error, Result, Tensor, ensure};
 
 /// Writes a checkpoint of one shard, which appears only when [`finish`](CheckpointWriter::finish) is called.
@@ -19,10 +19,17 @@ use crate::{DType, Error, Result, Tensor, ensure};
 pub struct CheckpointWriter {
     prefix: PathBuf,
     data: Writer,
-    temporary: TemporaryFile,
+    place: Place,
     /// The length of the data so far, or the error that left it unknown.
     length: Result<u64>,
     entries: Entries,
+}
+
+/// Where the data is being written.
+#[derive(Debug)]
+enum Place {
+    Temporary(TemporaryFile),
+    Final { shard_count: i32 },
 }
 
 impl CheckpointWriter {
@@ -31,8 +38,13 @@ impl CheckpointWriter {
         let prefix = prefix.as_ref();
         let path = data_path(prefix, 0, 1);
         create_folder(folder_of(&path))?;
-        let (temporary, data) = TemporaryFile::beside(&path)?;
-        Ok(CheckpointWriter { prefix: prefix.to_owned(), data, temporary, length: Ok(0), entries: Entries::new() })
+        let (place, data) = if storage::is_on_disk(prefix) {
+            TemporaryFile::beside(&path).map(|(file, data)| (Place::Temporary(file), data))?
+        } else {
+            let shard_count = free_shard_count(prefix, 1)?;
+            (Place::Final { shard_count }, Writer::create(data_path(prefix, 0, shard_count), WriteMode::Atomic)?)
+        };
+        Ok(CheckpointWriter { prefix: prefix.to_owned(), data, place, length: Ok(0), entries: Entries::new() })
     }
 
     /// Adds a whole tensor under a name that has not been used.
@@ -62,11 +74,16 @@ impl CheckpointWriter {
         self.store(key, tensor)
     }
 
-    /// Puts the checkpoint on the disk, in place of any that has the same prefix.
+    /// Stores the checkpoint, in place of any that has the same prefix.
     pub fn finish(self) -> Result<()> {
         self.length?;
-        self.data.finish_durably()?;
-        commit(&self.prefix, &self.entries, &[self.temporary.path().to_owned()])
+        match self.place {
+            Place::Temporary(file) => {
+                self.data.finish_durably()?;
+                commit(&self.prefix, &self.entries, &[file.path().to_owned()])
+            }
+            Place::Final { shard_count } => commit_in_place(&self.prefix, &self.entries, self.data, shard_count),
+        }
     }
 
     fn store(&mut self, key: Vec<u8>, tensor: &Tensor) -> Result<()> {

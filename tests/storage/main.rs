@@ -1,0 +1,11 @@
+//! File systems, and the records, checkpoints and event files kept in them.
+
+#[cfg(feature = "cloud")]
+mod cloud;
+mod failures;
+mod harness;
+mod paths;
+mod records;
+mod scenarios;
+#[cfg(feature = "cloud")]
+mod servers;
