@@ -1,6 +1,8 @@
 //! Checks against real TensorFlow and TensorBoard. They are opt-in:
 //! `WEIR_PYTHON=venv/bin/python cargo test --test interop -- --ignored`, with the packages of `requirements.txt`.
 
+mod record_files;
+
 use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
@@ -15,9 +17,13 @@ use tensorweir::train::Saver;
 
 /// Calls a function of `tensorflow_side.py` on a folder.
 fn in_tensorflow(function: &str, folder: &Path) {
+    in_script("tensorflow_side.py", function, folder);
+}
+
+fn in_script(script: &str, function: &str, folder: &Path) {
     let python = std::env::var("WEIR_PYTHON").unwrap_or("python3".into());
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/tensorflow_side.py");
-    let output = Command::new(python).args([script, function]).arg(folder).output().unwrap();
+    let script = format!("{}/tests/interop/{script}", env!("CARGO_MANIFEST_DIR"));
+    let output = Command::new(python).args([&script, function]).arg(folder).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 

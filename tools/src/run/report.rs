@@ -1,11 +1,11 @@
 //! The folder that `weir run --out` fills.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tensorweir::custom::error;
-use tensorweir::{Error, Result, Tensor};
+use tensorweir::io::storage;
+use tensorweir::{Result, Tensor};
 
 #[derive(Serialize)]
 struct Entry {
@@ -24,8 +24,8 @@ pub struct Report {
 impl Report {
     /// An earlier report is removed, so that it cannot be taken for this run's.
     pub fn create(folder: &Path) -> Result<Report> {
-        fs::create_dir_all(folder).map_err(|cause| Error::io(folder, &cause))?;
-        let _ = fs::remove_file(folder.join("report.json"));
+        storage::create_folder(folder)?;
+        let _ = storage::remove(folder.join("report.json"));
         Ok(Report { folder: folder.to_owned(), entries: Vec::new() })
     }
 
@@ -49,7 +49,6 @@ impl Report {
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let path = self.folder.join(name);
-        fs::write(&path, bytes).map_err(|cause| Error::io(path, &cause))
+        storage::write(self.folder.join(name), bytes)
     }
 }
