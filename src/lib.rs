@@ -77,7 +77,7 @@ pub mod summary {
 /// Files: records, tensors, and the file systems that hold them.
 pub mod io {
     pub use tensorweir_core::formats::example::{Example, Feature, FeatureValue};
-    pub use tensorweir_core::formats::record::{RecordReader, RecordWriter};
+    pub use tensorweir_core::formats::record::{RecordReader, RecordWriter, ShardedWriter};
     pub use tensorweir_core::formats::{Compression, idx, npy};
     pub use tensorweir_core::storage;
     pub use tensorweir_ops::example::*;

@@ -10,7 +10,9 @@ macro_rules! say {
 
 mod demo;
 mod ops;
+mod records;
 mod run;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -23,6 +25,8 @@ enum Command {
     Demo(demo::Arguments),
     Run(run::Arguments),
     Ops(ops::Arguments),
+    #[command(subcommand)]
+    Records(records::Command),
 }
 
 fn main() -> ExitCode {
@@ -30,6 +34,7 @@ fn main() -> ExitCode {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Ops(arguments) => ops::run(&arguments),
+        Command::Records(command) => records::run(&command),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");

@@ -6,21 +6,18 @@ mod trainer;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use data::Data;
 use model::Model;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use tensorweir::Result;
-use tensorweir::custom::{ensure, error};
+use tensorweir::custom::ensure;
 use tensorweir::prelude::*;
 use tensorweir::summary::FileWriter;
 use tensorweir::train::Saver;
 use trainer::{Trainer, steps_per_epoch};
 
-/// What a shell reports for a program that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
+use crate::signals::{INTERRUPTED, stop_on_signals};
+
 /// Below this many training images, an epoch is too short for four of them to be enough.
 const SMALL_DATA_SET: usize = 20_000;
 
@@ -87,17 +84,6 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     say!("wrote {}, which maps \"images\" to \"logits\"", frozen.display());
     say!("test accuracy {:.4}", trainer.test_accuracy()?);
     Ok(ExitCode::SUCCESS)
-}
-
-/// The first signal raises the flag, and a second one ends the process at once.
-fn stop_on_signals() -> Result<Arc<AtomicBool>> {
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED.into(), Arc::clone(&stop))
-            .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&stop)))
-            .map_err(|cause| error!(Internal, "cannot catch Ctrl-C: {cause}"))?;
-    }
-    Ok(stop)
 }
 
 /// The path as it can be pasted into a shell.

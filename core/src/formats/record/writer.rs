@@ -104,12 +104,16 @@ impl RecordWriter {
 
     /// Completes the file.
     pub fn finish(mut self) -> Result<()> {
-        self.close()
+        self.close(Writer::finish)
     }
 
-    fn close(&mut self) -> Result<()> {
+    pub(super) fn finish_durably(mut self) -> Result<()> {
+        self.close(Writer::finish_durably)
+    }
+
+    fn close(&mut self, finish: fn(Writer) -> Result<()>) -> Result<()> {
         let written = self.pending.end().and_then(|()| self.hand_over()).at(&self.path);
-        self.file.take().map_or(Ok(()), |file| written.and_then(|()| file.finish()))
+        self.file.take().map_or(Ok(()), |file| written.and_then(|()| finish(file)))
     }
 
     fn hand_over(&mut self) -> io::Result<()> {
@@ -128,7 +132,7 @@ impl RecordWriter {
 impl Drop for RecordWriter {
     fn drop(&mut self) {
         if self.file.as_ref().is_some_and(|file| file.mode() != WriteMode::Atomic) {
-            let _ = self.close();
+            let _ = self.close(Writer::finish);
         }
     }
 }

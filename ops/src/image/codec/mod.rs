@@ -1,5 +1,6 @@
 //! Ops between images and their files. As in TensorFlow, each decoding op takes a file of any supported format.
 
+mod foreign;
 mod jpeg;
 mod pixels;
 mod png;
@@ -122,12 +123,7 @@ fn decode_kernel(setup: &KernelSetup<'_>) -> Result<Kernel> {
         let image = match file[..] {
             [0xff, 0xd8, 0xff, ..] => image_of(reading.decode(&file, channels)?, dtype, 256)?,
             [0x89, b'P', b'N', b'G', ..] => image_of(png::decode(&file, channels)?, dtype, 257)?,
-            [b'G', b'I', b'F', b'8', ..] => bail!(Unimplemented, "GIF files are not supported"),
-            [b'B', b'M', ..] => bail!(Unimplemented, "BMP files are not supported"),
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
-                bail!(Unimplemented, "WebP files are not supported")
-            }
-            _ => bail!(InvalidArgument, "the {} bytes are neither a JPEG nor a PNG file", file.len()),
+            _ => return Err(foreign::refusal(&file)),
         };
         if cx.input_count() > 1 { crop(&image, cx.input(1)) } else { Ok(image) }
     }))
