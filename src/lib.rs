@@ -97,4 +97,5 @@ pub mod prelude {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/storage.md")]
+#[doc = include_str!("../docs/records.md")]
 struct Manual;

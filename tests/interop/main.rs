@@ -2,6 +2,7 @@
 //! `WEIR_PYTHON=venv/bin/python cargo test --test interop -- --ignored`, with the packages of `requirements.txt`.
 
 mod record_files;
+mod records;
 
 use std::fmt::Write;
 use std::path::Path;

@@ -4,6 +4,7 @@ mod array;
 mod basic;
 mod control;
 mod coverage;
+mod example;
 mod gradient_check;
 mod harness;
 mod image;

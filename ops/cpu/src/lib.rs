@@ -10,6 +10,7 @@
 mod conv;
 mod elementwise;
 mod gemm;
+mod jpeg;
 mod math;
 mod number;
 mod optimizer;
@@ -29,6 +30,7 @@ mod workers;
 pub use conv::Convolution;
 pub use elementwise::{Shaped, for_each_broadcast_index, map, map_in_place, zip, zip_in_place};
 pub use gemm::{GemmElement, Matrix, gemm, gemm_batched};
+pub use jpeg::BaselineJpeg;
 pub use math::{Function, log_softmax, softmax};
 pub use number::Number;
 pub use optimizer::{Adam, Momentum, gradient_descent};

@@ -113,9 +113,12 @@ impl FeatureParser {
     ) -> Result<()> {
         let (record, columns) = (&batch.records[row], &self.columns.all);
         let walked = wire::for_each_entry(record, wire::FEATURES, |key, feature| {
-            // The last entry counts, but as in TensorFlow one of no type does not hide a dense feature.
-            let is_dense = |position: usize| matches!(columns[position].layout, Layout::Fixed(_) | Layout::Padded(_));
-            if let Some(position) = keys.position(key).filter(|&position| !feature.is_empty() || !is_dense(position)) {
+            // The last entry counts. As in TensorFlow, one of no type does only if it is sparse or ragged in a batch.
+            let may_be_unset = |position: usize| {
+                batch.shape.rank() == 1 && matches!(columns[position].layout, Layout::Sparse | Layout::Ragged(_))
+            };
+            if let Some(position) = keys.position(key).filter(|&position| !feature.is_empty() || may_be_unset(position))
+            {
                 lists[position].bytes = feature;
             }
         });

@@ -1,5 +1,7 @@
 //! Where the pixels of a resized image lie in the original.
 
+use tensorweir_cpu::vectorized;
+
 use crate::support::prelude::*;
 
 /// Positions are `f32`, which counts exactly only this far.
@@ -144,4 +146,39 @@ pub(super) fn interpolate<T: Copy + Into<f32>>([top, bottom]: [&[T]; 2], y: Betw
         let along = |[left, right]: [&[T]; 2]| x.mix(left[channel].into(), right[channel].into());
         *value = y.mix(along(top), along(bottom));
     }
+}
+
+/// Interpolates a row of three channels. A pixel is one vector of four, and the next pixel overwrites the spare lane.
+pub(super) fn interpolate_rgb_row<T: Copy + Into<f32>>(
+    rows: [&[T]; 2],
+    y: Between,
+    columns: &[Between],
+    output: &mut [f32],
+) {
+    let (done, output) = vectorized(
+        #[inline(always)]
+        move || {
+            // With one limit for both rows, the compiler drops the other checks of bounds.
+            let (top, bottom) = (rows[0], &rows[1][..rows[0].len()]);
+            let Some(last) = top.len().checked_sub(4) else { return (0, output) };
+            let mut done = 0;
+            for x in columns {
+                let (left, right, at) = (3 * x.low, 3 * x.high, 3 * done);
+                if left > last || right > last || at + 4 > output.len() {
+                    break;
+                }
+                let corners =
+                    [&top[left..left + 4], &top[right..right + 4], &bottom[left..left + 4], &bottom[right..right + 4]];
+                let pixel: [f32; 4] = std::array::from_fn(|lane| {
+                    let along = |first: usize| x.mix(corners[first][lane].into(), corners[first + 1][lane].into());
+                    y.mix(along(0), along(2))
+                });
+                output[at..at + 4].copy_from_slice(&pixel);
+                done += 1;
+            }
+            (done, output)
+        },
+    );
+    // At the right edge there is no fourth value to read or write.
+    output.chunks_exact_mut(3).zip(columns).skip(done).for_each(|(pixel, &x)| interpolate(rows, y, x, pixel));
 }

@@ -3,7 +3,7 @@
 use tensorweir_cpu::for_each_chunk;
 
 pub use super::grid::PixelGrid;
-use super::grid::{Between, Side, image_sizes, interpolate, original_shape, resized_shape, sides};
+use super::grid::{Between, Side, image_sizes, interpolate, interpolate_rgb_row, original_shape, resized_shape, sides};
 use super::taps::{Taps, cubic, normalize, resample};
 use crate::array::{expand_dims, shape, squeeze, strided_slice};
 use crate::support::prelude::*;
@@ -170,7 +170,7 @@ fn bilinear<T: Element + Copy + Into<f32>>(cx: &KernelContext<'_>, images: &Tens
         // With the commonest counts of channels known, the loop over them is unrolled.
         match channels {
             1 => output.chunks_exact_mut(1).zip(&columns).for_each(|(pixel, &x)| interpolate(rows, y, x, pixel)),
-            3 => output.chunks_exact_mut(3).zip(&columns).for_each(|(pixel, &x)| interpolate(rows, y, x, pixel)),
+            3 => interpolate_rgb_row(rows, y, &columns, output),
             _ => output.chunks_exact_mut(channels).zip(&columns).for_each(|(pixel, &x)| interpolate(rows, y, x, pixel)),
         }
     });

@@ -18,6 +18,20 @@ fn jpeg_file() -> Vec<u8> {
     eval(|g| image::encode_jpeg(g.constant(ramp(3)), 95)).scalar::<Bytes>().unwrap().into()
 }
 
+/// Two rows of one pixel.
+fn bmp_file() -> Vec<u8> {
+    let header = [62, 0, 54, 40, 1, 2, 24 << 16 | 1, 0, 0, 0, 0, 0, 0].map(u32::to_le_bytes);
+    [b"BM", header.as_flattened(), &[1, 2, 3, 0, 4, 5, 6, 0]].concat()
+}
+
+/// Two frames of two pixels, of which the second repaints only the right one.
+fn gif_file() -> Vec<u8> {
+    let screen = b"GIF89a\x02\0\x01\0\x80\0\0\x01\x02\x03\x04\x05\x06";
+    let (first, second) =
+        (b",\0\0\0\0\x02\0\x01\0\0\x02\x02\x44\x0a\0", b",\x01\0\0\0\x01\0\x01\0\0\x02\x02\x44\x01\0");
+    [&screen[..], first, second, b";"].concat()
+}
+
 fn decoded(file: &[u8]) -> tensorweir::Result<Tensor> {
     try_eval(|g| image::decode_image(g.constant(Bytes::copy_from_slice(file)), Channels::AsStored, DType::U8))
 }
@@ -70,8 +84,17 @@ fn jpeg_is_close_and_can_be_cropped() {
 }
 
 #[test]
+fn bmp_and_gif_files_are_decoded() {
+    assert_eq!(decoded(&bmp_file()), Ok([[[6u8, 5, 4]], [[3, 2, 1]]].into()));
+    let (file, frames) = (Bytes::from(gif_file()), [[[[1u8, 2, 3], [4, 5, 6]]], [[[1, 2, 3], [1, 2, 3]]]]);
+    assert_eq!(eval(|g| image::decode_gif(g.constant(file.clone()))), frames.into());
+    assert_eq!(decoded(&file), Ok(frames[0].into()));
+    assert!(failure(|g| image::decode_png(g.constant(file), Channels::Rgb)).message().contains("2 frames"));
+}
+
+#[test]
 fn damaged_files_give_errors_and_no_panic() {
-    for file in [png_file(), jpeg_file()] {
+    for file in [png_file(), jpeg_file(), bmp_file(), gif_file()] {
         for length in (0..file.len() - 20).step_by(13) {
             assert_eq!(decoded(&file[..length]).unwrap_err().code(), Code::InvalidArgument);
             let mut altered = file.clone();
@@ -79,7 +102,7 @@ fn damaged_files_give_errors_and_no_panic() {
             assert!(decoded(&altered).err().is_none_or(|error| error.code() == Code::InvalidArgument));
         }
     }
-    assert_eq!(decoded(b"GIF89a").unwrap_err().code(), Code::Unimplemented);
+    assert_eq!(decoded(b"RIFF....WEBP").unwrap_err().code(), Code::Unimplemented);
     assert_eq!(failure(|g| image::encode_jpeg(g.constant(ramp(2)), 95)).code(), Code::InvalidArgument);
     assert_eq!(failure(|g| image::encode_png(g.constant(ramp(5)))).code(), Code::InvalidArgument);
 }

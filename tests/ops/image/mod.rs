@@ -1,6 +1,7 @@
 #[cfg(feature = "image-codecs")]
 mod codecs;
 mod detections;
+mod jpeg;
 
 use tensorweir::image::{CropOptions, PixelGrid, ResizeMethod, ResizeOptions, SuppressionOptions};
 use tensorweir::prelude::*;

@@ -28,7 +28,7 @@ const PHOTOS_PER_THREAD: usize = 16;
 /// counting from 0. The same photos and flags give the same files.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A folder with a subfolder of JPEG or PNG photos for each class
+    /// A folder with a subfolder of JPEG, PNG, GIF or BMP photos for each class
     image_dir: PathBuf,
     /// Where to write the shards and labels.txt
     #[arg(long, value_name = "DIR")]

@@ -10,7 +10,7 @@ pub enum Isa {
     Portable,
     /// Arm's 128-bit vectors.
     Neon,
-    /// AVX2 with FMA.
+    /// AVX2 with FMA and BMI2.
     Avx2,
     /// AVX-512 F, BW, DQ and VL.
     Avx512,
@@ -78,7 +78,9 @@ impl Isa {
             #[cfg(target_arch = "aarch64")]
             Self::Neon => std::arch::is_aarch64_feature_detected!("neon"),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            Self::Avx2 => {
+                is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi2")
+            }
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => {
                 Self::Avx2.is_available()

@@ -17,7 +17,7 @@ impl Level for Avx2 {
     type I64 = [i64; 4];
 
     #[inline]
-    #[target_feature(enable = "avx2,fma")]
+    #[target_feature(enable = "avx2,fma,bmi2")]
     unsafe fn enter<R>(body: impl FnOnce() -> R) -> R {
         body()
     }
@@ -71,7 +71,7 @@ impl Level for Avx512 {
     type I64 = [i64; 8];
 
     #[inline]
-    #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
+    #[target_feature(enable = "avx2,fma,bmi2,avx512f,avx512bw,avx512dq,avx512vl")]
     unsafe fn enter<R>(body: impl FnOnce() -> R) -> R {
         body()
     }

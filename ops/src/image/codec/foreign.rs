@@ -7,8 +7,6 @@ pub(super) fn refusal(file: &[u8]) -> Error {
     let has = |at: usize, mark: &[u8]| file.get(at..).is_some_and(|rest| rest.starts_with(mark));
     let (code, format) = match file {
         [] => return Error::new(Code::InvalidArgument, "the file is empty"),
-        _ if has(0, b"GIF8") => (Code::Unimplemented, "GIF"),
-        _ if has(0, b"BM") => (Code::Unimplemented, "BMP"),
         _ if has(0, b"RIFF") && has(8, b"WEBP") => (Code::Unimplemented, "WebP"),
         _ if has(4, b"ftypavi") => (Code::InvalidArgument, "AVIF"),
         _ if [b"ftyphe", b"ftypmi", b"ftypms"].iter().any(|brand| has(4, *brand)) => (Code::InvalidArgument, "HEIC"),
@@ -17,7 +15,7 @@ pub(super) fn refusal(file: &[u8]) -> Error {
         _ if has(4, b"jP  ") => (Code::InvalidArgument, "JPEG 2000"),
         _ if file.trim_ascii_start().starts_with(b"<") => (Code::InvalidArgument, "HTML or SVG"),
         _ => {
-            let message = format!("the {} bytes are neither a JPEG nor a PNG file", file.len());
+            let message = format!("the {} bytes are not a JPEG, PNG, GIF or BMP file", file.len());
             return Error::new(Code::InvalidArgument, message);
         }
     };

@@ -2,6 +2,7 @@
 
 use jpeg_encoder::{ChromaSubsamplingMethod, ColorType, Encoder, PixelDensity, PixelDensityUnit, SamplingFactor};
 use tensorweir_core::Error;
+use tensorweir_cpu::BaselineJpeg;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
@@ -14,6 +15,7 @@ use crate::support::prelude::*;
 /// Each block of 64 pixels takes at least one bit.
 const MOST_PIXELS_PER_BYTE: usize = 64 * 8;
 const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
+const ADOBE_SEGMENT: &[u8] = b"\xff\xee\0\x0eAdobe";
 const XMP_NAMESPACE: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
 
 type Decoder<'f> = JpegDecoder<ZCursor<&'f [u8]>>;
@@ -61,11 +63,20 @@ impl JpegReading {
 
     pub fn decode(self, file: &[u8], channels: Option<usize>) -> Result<Tensor> {
         ensure!(channels != Some(4), InvalidArgument, "a JPEG file cannot be decoded to 4 channels");
+        if let Some(image) = self.decode_quickly(file, channels) {
+            return Ok(image);
+        }
         let (decoder, [height, width, stored]) = open(file)?;
         check_declared_size([height, width], file.len(), MOST_PIXELS_PER_BYTE)?;
         let channels = channels.unwrap_or(if stored == 1 { 1 } else { 3 });
         let is_gray = stored == 1 || (channels == 1 && decoder.input_colorspace() == Some(ColorSpace::YCbCr));
-        let colors = if is_gray { ColorSpace::Luma } else { ColorSpace::RGB };
+        // The decoder takes all inks to be inverted, but only Adobe's files have them so.
+        let has_plain_inks = stored == 4 && !file.windows(ADOBE_SEGMENT.len()).any(|bytes| bytes == ADOBE_SEGMENT);
+        let colors = match (is_gray, has_plain_inks) {
+            (true, _) => ColorSpace::Luma,
+            (_, true) => ColorSpace::CMYK,
+            _ => ColorSpace::RGB,
+        };
         // Small flaws are forgiven, as libjpeg does, but only strictness tells a file that is cut short.
         let is_strict = !self.recovers && !file.ends_with(&END_OF_IMAGE);
         let options = decoder.options().jpeg_set_out_colorspace(colors).jpeg_set_scale(self.scale);
@@ -74,8 +85,28 @@ impl JpegReading {
         let (width, height) = decoder.output_dimensions().unwrap_or_default();
         let mut image = Tensor::try_zeros(DType::U8, [height, width, colors.num_components()])?;
         decoder.decode_into(image.as_mut_slice()?).map_err(damaged)?;
-        with_channels(image, channels, u8::MAX)
+        with_channels(if has_plain_inks { inks_as_rgb(&image)? } else { image }, channels, u8::MAX)
     }
+
+    /// Decodes the commonest kind of file. What is wrong with one that fails is left for the general decoder to say.
+    fn decode_quickly(self, file: &[u8], channels: Option<usize>) -> Option<Tensor> {
+        let jpeg = self.scale.is_none().then(|| BaselineJpeg::open(file))??;
+        let [height, width, stored] = jpeg.shape();
+        check_declared_size([height, width], file.len(), MOST_PIXELS_PER_BYTE).ok()?;
+        let channels = channels.unwrap_or(stored);
+        let mut image = Tensor::for_overwrite(DType::U8, [height, width, channels.min(stored)]).ok()?;
+        jpeg.decode(image.as_mut_slice().ok()?)?;
+        with_channels(image, channels, u8::MAX).ok()
+    }
+}
+
+fn inks_as_rgb(image: &Tensor) -> Result<Tensor> {
+    let inks = image.as_slice::<u8>()?.as_chunks().0;
+    Tensor::build([image.shape()[0], image.shape()[1], 3], |cells: &mut [u8]| {
+        for (pixel, &[cyan, magenta, yellow, black]) in cells.as_chunks_mut().0.iter_mut().zip(inks) {
+            *pixel = [cyan, magenta, yellow].map(|ink| (u16::from(!ink) * u16::from(!black) / 255) as u8);
+        }
+    })
 }
 
 pub(super) struct JpegWriting {

@@ -1,6 +1,8 @@
 //! Ops between images and their files. As in TensorFlow, each decoding op takes a file of any supported format.
 
+mod bmp;
 mod foreign;
+mod gif;
 mod jpeg;
 mod pixels;
 mod png;
@@ -13,6 +15,8 @@ use crate::support::prelude::*;
 pub(super) static OPS: &[&Op] = &[
     &DECODE_PNG,
     &DECODE_JPEG,
+    &DECODE_BMP,
+    &DECODE_GIF,
     &DECODE_IMAGE,
     &DECODE_AND_CROP_JPEG,
     &EXTRACT_JPEG_SHAPE,
@@ -28,13 +32,8 @@ static DECODE_PNG: Op = Op::new("DecodePng")
     .inputs(&["contents: string"])
     .outputs(&["image: dtype"])
     .attrs(&[CHANNELS, Attr::dtype_or("dtype", SAMPLES, DType::U8)])
-    .shape(|cx| {
-        let ([], channels) = (cx.input(0).with_rank()?, channels_of(cx.attrs())?);
-        let window = (cx.input_count() > 1).then(|| cx.partial_ints(1)).flatten().unwrap_or_default();
-        let side = |index: usize| window.get(index).copied().flatten().map_or(Dim::UNKNOWN, Dim::from_signed);
-        Ok(vec![PartialShape::new([side(2), side(3), channels.into()])])
-    })
-    .kernel(decode_kernel)
+    .shape(still_shape)
+    .kernel(|setup| decode_kernel(setup, Frames::Only))
     .no_gradient();
 
 static DECODE_JPEG: Op = DECODE_PNG.renamed("DecodeJpeg").outputs(&["image: uint8"]).attrs(&[
@@ -50,12 +49,26 @@ static DECODE_JPEG: Op = DECODE_PNG.renamed("DecodeJpeg").outputs(&["image: uint
 static DECODE_AND_CROP_JPEG: Op =
     DECODE_JPEG.renamed("DecodeAndCropJpeg").inputs(&["contents: string", "crop_window: int32"]);
 
-/// No supported format has animations, so the result always has rank 3.
-static DECODE_IMAGE: Op = DECODE_PNG.renamed("DecodeImage").attrs(&[
-    CHANNELS,
-    Attr::dtype_or("dtype", SAMPLES.with(DType::F32), DType::U8),
-    Attr::flag("expand_animations", true),
-]);
+static DECODE_BMP: Op = DECODE_JPEG.renamed("DecodeBmp").attrs(&[CHANNELS]);
+
+static DECODE_GIF: Op = DECODE_JPEG
+    .renamed("DecodeGif")
+    .attrs(&[])
+    .shape(|cx| cx.input(0).with_rank().map(|[]| vec![[-1, -1, -1, 3].into()]))
+    .kernel(|setup| decode_kernel(setup, Frames::Always));
+
+static DECODE_IMAGE: Op = DECODE_PNG
+    .renamed("DecodeImage")
+    .attrs(&[
+        CHANNELS,
+        Attr::dtype_or("dtype", SAMPLES.with(DType::F32), DType::U8),
+        Attr::flag("expand_animations", true),
+    ])
+    .shape(|cx| {
+        let still = still_shape(cx)?;
+        Ok(if cx.attr("expand_animations")? { Vec::new() } else { still })
+    })
+    .kernel(|setup| decode_kernel(setup, if setup.attr("expand_animations")? { Frames::OfGif } else { Frames::First }));
 
 static EXTRACT_JPEG_SHAPE: Op = Op::new("ExtractJpegShape")
     .inputs(&["contents: string"])
@@ -115,16 +128,48 @@ fn contents(cx: &KernelContext<'_>) -> Result<Bytes> {
     cx.input(0).scalar()
 }
 
-fn decode_kernel(setup: &KernelSetup<'_>) -> Result<Kernel> {
-    let (channels, dtype) = (channels_of(setup.attrs())?, setup.attr("dtype").unwrap_or(DType::U8));
-    let reading = JpegReading::of(setup.attrs())?;
+fn still_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    let ([], channels) = (cx.input(0).with_rank()?, channels_of(cx.attrs())?);
+    let window = (cx.input_count() > 1).then(|| cx.partial_ints(1)).flatten().unwrap_or_default();
+    let side = |index: usize| window.get(index).copied().flatten().map_or(Dim::UNKNOWN, Dim::from_signed);
+    Ok(vec![PartialShape::new([side(2), side(3), channels.into()])])
+}
+
+/// What an op makes of a file's frames.
+#[derive(Clone, Copy, PartialEq)]
+enum Frames {
+    /// There must be just one.
+    Only,
+    First,
+    /// They are the first dimension for a GIF file.
+    OfGif,
+    /// They are the first dimension for any file.
+    Always,
+}
+
+fn decode_kernel(setup: &KernelSetup<'_>, frames: Frames) -> Result<Kernel> {
+    let channels = if frames == Frames::Always { Some(3) } else { channels_of(setup.attrs())? };
+    let (reading, dtype) = (JpegReading::of(setup.attrs())?, setup.attr("dtype").unwrap_or(DType::U8));
     Ok(Kernel::single(move |cx| {
         let file = contents(cx)?;
-        let image = match file[..] {
-            [0xff, 0xd8, 0xff, ..] => image_of(reading.decode(&file, channels)?, dtype, 256)?,
-            [0x89, b'P', b'N', b'G', ..] => image_of(png::decode(&file, channels)?, dtype, 257)?,
+        let (image, widening) = match file[..] {
+            [0xff, 0xd8, 0xff, ..] => (reading.decode(&file, channels)?, 256),
+            [0x89, b'P', b'N', b'G', ..] => (png::decode(&file, channels)?, 257),
+            [b'G', b'I', b'F', b'8', ..] => {
+                (gif::decode(&file, channels, if frames == Frames::First { 1 } else { usize::MAX })?, 256)
+            }
+            [b'B', b'M', ..] => (bmp::decode(&file, channels)?, 256),
             _ => return Err(foreign::refusal(&file)),
         };
+        let shape = match (frames, &image.shape()[..]) {
+            (Frames::Always, &[height, width, channels]) => [1, height, width, channels].into(),
+            (Frames::Only | Frames::First, [1, still @ ..]) if still.len() == 3 => still.into(),
+            (Frames::Only, [count, _, _, _]) => {
+                bail!(InvalidArgument, "the GIF file has {count} frames, so it needs DecodeGif or DecodeImage")
+            }
+            (_, sizes) => Shape::from(sizes),
+        };
+        let image = image_of(image.reshape(shape)?, dtype, widening)?;
         if cx.input_count() > 1 { crop(&image, cx.input(1)) } else { Ok(image) }
     }))
 }
@@ -174,7 +219,14 @@ pub fn decode_jpeg(contents: Output<'_>, channels: Channels) -> Output<'_> {
     decode(&DECODE_JPEG, contents, channels).output()
 }
 
-/// The pixels of a PNG or JPEG file as `uint8`, `uint16`, or `float32` between 0 and 1.
+/// The `uint8` frames, `[frame, height, width, 3]`, of the GIF file in a scalar string.
+#[track_caller]
+pub fn decode_gif(contents: Output<'_>) -> Output<'_> {
+    contents.apply(&DECODE_GIF).output()
+}
+
+/// The pixels of a PNG, JPEG or BMP file, or of a GIF file's first frame, as `uint8`, `uint16`, or `float32` between 0
+/// and 1.
 #[track_caller]
 pub fn decode_image(contents: Output<'_>, channels: Channels, dtype: DType) -> Output<'_> {
     decode(&DECODE_IMAGE, contents, channels).attr("dtype", dtype).attr("expand_animations", false).output()
