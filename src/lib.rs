@@ -48,6 +48,18 @@ pub mod ops {
     pub use tensorweir_ops::math::*;
 }
 
+/// Input pipelines. Start at [`Dataset`](data::Dataset).
+pub mod data {
+    pub use tensorweir_ops::data::{
+        Count, Dataset, DatasetIterator, DatasetOptions, FixedLengthLayout, InterleaveOptions, IteratorStatistics,
+        MapOptions, Padding, ReadOptions, Remainder, ShuffleOptions, StageStatistics, Statistics, Structure,
+    };
+    pub use tensorweir_session::{Elements, Pipeline};
+
+    /// TensorFlow's name for [`Count::Autotune`].
+    pub const AUTOTUNE: Count = Count::Autotune;
+}
+
 /// What it takes to define an op of your own. Start at [`Op`](custom::Op).
 pub mod custom {
     pub use tensorweir_core::graph::{FunctionBody, Input, NodeBuilder};
@@ -86,6 +98,7 @@ pub mod io {
 
 /// The names that most programs use: `use tensorweir::prelude::*`.
 pub mod prelude {
+    pub use crate::data::Dataset;
     pub use crate::train::Optimizer;
     pub use crate::{
         DType, Feed, Grad, Graph, GraphDef, Initializer, Operation, Output, Session, SessionOptions, Tensor, Variable,

@@ -23,6 +23,14 @@ macro_rules! codes {
                     $(Code::$variant => $name,)*
                 }
             }
+
+            /// The code with this number. One that is not known, or means success, gives `Unknown`.
+            pub fn from_number(number: i32) -> Code {
+                match number {
+                    $($number => Code::$variant,)*
+                    _ => Code::Unknown,
+                }
+            }
         }
     };
 }

@@ -5,6 +5,7 @@ pub mod array;
 pub mod basic;
 mod checkpoint;
 pub mod control;
+pub mod data;
 pub mod example;
 pub mod files;
 mod gradients;
@@ -39,6 +40,7 @@ static FAMILIES: &[Family] = &[
     control::FAMILY,
     example::FAMILY,
     files::FAMILY,
+    data::FAMILY,
     image::FAMILY,
     lists::FAMILY,
     lookup::FAMILY,

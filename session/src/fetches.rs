@@ -1,5 +1,7 @@
 //! The forms in which a run can be asked for values, and in which it answers.
 
+use std::collections::BTreeMap;
+
 use tensorweir_core::graph::{GraphStore, Port};
 use tensorweir_core::{Endpoint, Operation, Output, Result, Target, Tensor};
 use tensorweir_ops::state::Variable;
@@ -19,7 +21,8 @@ pub trait TensorId {
 /// | an [`Output`], an [`Endpoint`], a tensor's name | [`Tensor`] |
 /// | a [`Variable`] | [`Tensor`]: its value at the end of the run |
 /// | an [`Operation`], a [`Target`], [`target("name")`](target) | `()`: the node is run for its effect |
-/// | a tuple, array, slice, `Vec` or `Option` of fetches | a tuple, array, `Vec` or `Option` of their results |
+/// | a [`Dataset`](tensorweir_ops::data::Dataset) | a [`Pipeline`](crate::Pipeline) to iterate over |
+/// | a tuple, array, slice, `Vec`, `Option` or `BTreeMap` of fetches | the same collection of their results |
 pub trait Fetches {
     /// The form of the result.
     type Values: Fetched;
@@ -179,6 +182,22 @@ impl<V: Fetched> Fetched for Option<V> {
 
     fn assemble(layout: &Self::Layout, tensors: &mut std::vec::IntoIter<Tensor>) -> Self {
         layout.as_ref().map(|item| V::assemble(item, tensors))
+    }
+}
+
+impl<K: Clone + Ord + Send + Sync, F: Fetches> Fetches for BTreeMap<K, F> {
+    type Values = BTreeMap<K, F::Values>;
+
+    fn collect(&self, collector: &mut Collector<'_>) -> Result<Vec<(K, Layout<F>)>> {
+        self.iter().map(|(key, item)| Ok((key.clone(), item.collect(collector)?))).collect()
+    }
+}
+
+impl<K: Clone + Ord + Send + Sync, V: Fetched> Fetched for BTreeMap<K, V> {
+    type Layout = Vec<(K, V::Layout)>;
+
+    fn assemble(layout: &Self::Layout, tensors: &mut std::vec::IntoIter<Tensor>) -> Self {
+        layout.iter().map(|(key, item)| (key.clone(), V::assemble(item, tensors))).collect()
     }
 }
 

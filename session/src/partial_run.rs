@@ -127,7 +127,7 @@ impl PartialRun {
         let Portion { step, for_later } = remainder.cut(&needed, &fetches);
         // A step that runs once would gain nothing from the optimiser.
         let step = plan::finish(step, &self.environment.planning);
-        let outcome = Program::compile(step, Arc::clone(&self.environment))
+        let outcome = Program::compile(step, &self.environment)
             .and_then(|program| Arc::new(program).run(&|_| unreachable!("the feeds are constants"), options));
         let mut values = match outcome {
             Ok(values) => values,

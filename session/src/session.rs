@@ -129,7 +129,7 @@ impl Session {
             return Ok(program);
         }
         let step = plan::plan(&self.0.store, request, &mut placer, &self.0.environment.planning)?;
-        let program = Arc::new(Program::compile(step, Arc::clone(&self.0.environment))?);
+        let program = Arc::new(Program::compile(step, &self.0.environment)?);
         if self.0.environment.planning.options.log_placement {
             let mut log = std::io::stderr().lock();
             program.placement().iter().for_each(|placement| _ = writeln!(log, "{placement}"));

@@ -50,6 +50,8 @@ def compare_op_declarations(folder):
     faults = []
     for line in (folder / "ops.tsv").read_text().splitlines():
         name, inputs, outputs, gradient, *attrs = line.split("\t")
+        if name.startswith("Weir"):
+            continue
         theirs = op_def_registry.get(name)
         for ours, args in [(inputs, theirs.input_arg), (outputs, theirs.output_arg)]:
             if [arg.split(": ")[1] for arg in ours.split(";") if arg] != [declaration(arg) for arg in args]:

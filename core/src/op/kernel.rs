@@ -5,7 +5,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use super::{Attrs, FromAttr, KernelContext};
-use crate::runtime::{Device, ResourceHandle};
+use crate::graph::FunctionBody;
+use crate::runtime::{Device, ResourceHandle, Routine, RoutineMaker};
 use crate::{Result, Tensor, error};
 
 /// What a kernel factory sees: the node, and the state of the device that it is placed on.
@@ -13,12 +14,31 @@ pub struct KernelSetup<'a> {
     name: &'a str,
     attrs: &'a Attrs,
     device: &'a Device,
+    routines: Option<&'a RoutineMaker<'a>>,
 }
 
 impl<'a> KernelSetup<'a> {
     #[doc(hidden)]
     pub fn new(name: &'a str, attrs: &'a Attrs, device: &'a Device) -> KernelSetup<'a> {
-        KernelSetup { name, attrs, device }
+        KernelSetup { name, attrs, device, routines: None }
+    }
+
+    #[doc(hidden)]
+    pub fn with_routines(self, routines: &'a RoutineMaker<'a>) -> KernelSetup<'a> {
+        KernelSetup { routines: Some(routines), ..self }
+    }
+
+    /// Plans a function for the kernel to call.
+    #[doc(hidden)]
+    pub fn routine(&self, function: &FunctionBody) -> Result<Arc<dyn Routine>> {
+        self.routines.ok_or_else(|| error!(Unimplemented, "the op runs a function, which needs a session"))?(function)
+    }
+
+    /// The one `T` that all nodes on the device share.
+    #[doc(hidden)]
+    pub fn device_state<T: Any + Default + Send + Sync>(&self) -> Result<Arc<T>> {
+        // No node has such a name.
+        self.device.node_state(&format!("<{}>", std::any::type_name::<T>()), T::default)
     }
 
     /// The node's name.

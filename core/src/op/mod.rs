@@ -65,6 +65,7 @@ pub struct Op {
     gradient: Differentiation,
     stateful: bool,
     waits: bool,
+    needs_no_other_node: bool,
     only_reads: bool,
 }
 
@@ -94,6 +95,7 @@ impl Op {
             gradient: Differentiation::Missing,
             stateful: false,
             waits: false,
+            needs_no_other_node: false,
             only_reads: false,
         }
     }
@@ -157,6 +159,17 @@ impl Op {
     /// Declares a stateful op whose kernel is [`Kernel::waiting`].
     pub const fn waits(self) -> Op {
         Op { stateful: true, waits: true, ..self }
+    }
+
+    /// Like [`waits`](Op::waits), for an op that waits for input and never for another node of its own run.
+    #[doc(hidden)]
+    pub const fn waits_for_input(self) -> Op {
+        Op { needs_no_other_node: true, ..self.waits() }
+    }
+
+    #[doc(hidden)]
+    pub const fn needs_no_other_node(&self) -> bool {
+        self.needs_no_other_node
     }
 
     /// The op type, such as `MatMul`.

@@ -4,11 +4,14 @@
 #![allow(missing_docs)]
 
 pub(crate) mod bundle;
+mod dataset;
 mod event;
 mod function;
 mod graph;
 mod tensor;
+mod variant;
 
+pub use dataset::{AutotuneOptions, DatasetOptionsProto, OptimizationOptions};
 pub use event::{
     Event, EventPayload, HistogramProto, PluginData, SessionLog, SessionStatus, Summary, SummaryAudio, SummaryImage,
     SummaryMetadata, SummaryPayload, SummaryValue,
@@ -19,3 +22,4 @@ pub use graph::{
 };
 pub use prost::Message;
 pub use tensor::{ShapeDim, TensorProto, TensorShapeProto, dtype_from_number};
+pub use variant::PortableVariant;

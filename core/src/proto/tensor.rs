@@ -4,6 +4,7 @@ use bytes::Bytes;
 use half::{bf16, f16};
 use prost::Message;
 
+use super::PortableVariant;
 use crate::{DType, Dim, Element, PartialShape, Result, Shape, Tensor, bail, ensure, error};
 
 #[derive(Clone, PartialEq, Message)]
@@ -98,7 +99,7 @@ impl TensorShapeProto {
 }
 
 impl TensorProto {
-    /// The message for a tensor of anything but resource handles and variants.
+    /// The message for a tensor of anything but resource handles, lists and datasets.
     pub fn from_tensor(tensor: &Tensor) -> Result<TensorProto> {
         let mut proto = TensorProto {
             dtype: tensor.dtype().number(),
@@ -108,7 +109,9 @@ impl TensorProto {
         match tensor.dtype() {
             DType::String => proto.string_val = tensor.to_vec()?,
             DType::Resource => bail!(Unimplemented, "a resource handle cannot leave its session; read the variable"),
-            DType::Variant => bail!(Unimplemented, "a variant tensor cannot be serialized; stack a list first"),
+            DType::Variant => {
+                proto.variant_val = tensor.as_slice()?.iter().map(PortableVariant::encode).collect::<Result<_>>()?;
+            }
             _ => proto.tensor_content = Bytes::copy_from_slice(tensor.as_bytes()?),
         }
         Ok(proto)
@@ -119,7 +122,11 @@ impl TensorProto {
         let dtype = dtype_from_number(self.dtype)?;
         let shape = self.tensor_shape.as_ref().map_or(Ok(Shape::SCALAR), TensorShapeProto::to_shape)?;
         match dtype {
-            DType::Resource | DType::Variant => bail!(Unimplemented, "stored {dtype} tensors are not supported"),
+            DType::Resource => bail!(Unimplemented, "stored {dtype} tensors are not supported"),
+            DType::Variant => Tensor::from_vec(
+                shape,
+                self.variant_val.iter().cloned().map(PortableVariant::decode).collect::<Result<_>>()?,
+            ),
             DType::String if !self.tensor_content.is_empty() => packed_strings(shape, self.tensor_content.clone()),
             _ if !self.tensor_content.is_empty() => Tensor::from_bytes(dtype, shape, &self.tensor_content),
             DType::F16 => listed(shape, &self.half_val, |&bits| f16::from_bits(bits as u16)),

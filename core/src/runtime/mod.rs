@@ -5,6 +5,7 @@ mod denormals;
 mod pool;
 mod rendezvous;
 mod resource;
+mod routine;
 mod shared_loop;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use denormals::FlushDenormals;
 pub use pool::ThreadPool;
 pub use rendezvous::{Receiver, Rendezvous};
 pub use resource::{Device, ResourceHandle};
+pub use routine::{Routine, RoutineMaker};
 
 /// What every kernel of one step can reach.
 #[derive(Clone, Copy)]

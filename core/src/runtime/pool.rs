@@ -20,6 +20,7 @@ type Task = Box<dyn FnOnce() + Send>;
 
 thread_local! {
     static LOOPS_SHARED: Cell<u64> = const { Cell::new(0) };
+    static KEEPS_LOOPS: Cell<bool> = const { Cell::new(false) };
 }
 
 /// One pool for work between ops and inside them.
@@ -68,7 +69,7 @@ impl ThreadPool {
     /// Calls `body` once for each index below `count`, in parallel, and returns when all calls have ended.
     /// A panic in `body` resumes on the calling thread.
     pub fn for_each(&self, count: usize, body: &(dyn Fn(usize) + Sync)) {
-        if count < 2 || self.threads < 2 {
+        if count < 2 || self.threads < 2 || KEEPS_LOOPS.get() {
             return (0..count).for_each(body);
         }
         LOOPS_SHARED.set(LOOPS_SHARED.get() + 1);
@@ -78,6 +79,12 @@ impl ThreadPool {
             |shared| self.offer(|work| work.loops.push(Arc::clone(shared))),
             |shared| self.shared.work.lock().loops.retain(|other| !Arc::ptr_eq(other, shared)),
         );
+    }
+
+    /// Makes this thread run its loops alone from now on, as suits one of many that work side by side.
+    #[doc(hidden)]
+    pub fn keep_loops_on_this_thread() {
+        KEEPS_LOOPS.set(true);
     }
 
     /// How many loops this thread has shared with a pool. A change shows that the code in between ran in parallel.

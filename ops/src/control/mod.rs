@@ -27,7 +27,7 @@ fn scalar_choice(choice: Output<'_>) -> Result<Output<'_>> {
 }
 
 /// What is known of a tensor that has one of these shapes.
-fn either_shape(shapes: impl Iterator<Item = PartialShape>) -> PartialShape {
+pub(crate) fn either_shape(shapes: impl Iterator<Item = PartialShape>) -> PartialShape {
     let common = |a: PartialShape, b: PartialShape| match a.dims().zip(b.dims()).filter(|(a, b)| a.len() == b.len()) {
         Some((a, b)) => a.iter().zip(b).map(|(&a, &b)| if a == b { a } else { Dim::UNKNOWN }).collect(),
         None => PartialShape::UNKNOWN,

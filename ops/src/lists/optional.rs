@@ -8,7 +8,7 @@ use crate::support::prelude::*;
 pub(super) static OPS: &[&Op] = &[&NONE, &FROM_VALUE, &HAS_VALUE, &GET_VALUE];
 
 #[derive(Clone)]
-pub(super) struct Optional(pub Option<smallvec::SmallVec<[Tensor; 1]>>);
+pub(crate) struct Optional(pub Option<smallvec::SmallVec<[Tensor; 1]>>);
 
 static NONE: Op = Op::new("OptionalNone")
     .outputs(&["optional: variant"])

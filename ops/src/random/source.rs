@@ -145,17 +145,24 @@ impl RandomOptions {
     /// Starts a node of a stateful random op, with its seeds set.
     #[track_caller]
     pub(crate) fn node<'g>(self, graph: &'g Graph, op: &'static Op) -> NodeBuilder<'g> {
+        match self.seeds(graph) {
+            Some([seed, seed2]) => graph.node(op).attr("seed", seed).attr("seed2", seed2),
+            None => graph.node(op),
+        }
+    }
+
+    /// The two seeds of the graph's next node, unless it is to be unseeded.
+    pub(crate) fn seeds(self, graph: &Graph) -> Option<[i64; 2]> {
         const DEFAULT_GRAPH_SEED: i64 = 87_654_321;
         const MODULUS: i64 = i32::MAX as i64;
         let seeds = match (graph.seed(), self.seed) {
-            (None, None) => return graph.node(op),
+            (None, None) => return None,
             (shared, own) => [shared.unwrap_or(DEFAULT_GRAPH_SEED), own.unwrap_or(graph.node_count() as i64)],
         };
-        let [seed, seed2] = match seeds.map(|seed| seed.rem_euclid(MODULUS)) {
+        match seeds.map(|seed| seed.rem_euclid(MODULUS)) {
             // Two zeros would ask for an unseeded op.
-            [0, 0] => [0, MODULUS],
-            seeds => seeds,
-        };
-        graph.node(op).attr("seed", seed).attr("seed2", seed2)
+            [0, 0] => Some([0, MODULUS]),
+            seeds => Some(seeds),
+        }
     }
 }

@@ -7,7 +7,7 @@ use tensorweir_core::op::{InputSlot, KernelBody, KernelSetup};
 use tensorweir_core::{Result, Tensor, error};
 
 use super::{
-    Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Nested, Profile, Program, StraightLine, Task,
+    Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Nested, Profile, Program, StraightLine, Task, routine,
 };
 use crate::plan::{StepGraph, StepNode, Value};
 
@@ -64,9 +64,9 @@ impl Numbering {
 }
 
 impl Program {
-    pub fn compile(step: StepGraph, environment: Arc<Environment>) -> Result<Program> {
+    pub fn compile(step: StepGraph, environment: &Environment) -> Result<Program> {
         let compile = |(node, is_used): (&StepNode, SmallVec<[bool; 8]>)| {
-            compile_node(node, &is_used, &environment).map_err(|error| node.source.blame(error, &[]))
+            compile_node(node, &is_used, environment).map_err(|error| node.source.blame(error, &[]))
         };
         let compiled = step.nodes.iter().zip(step.used_outputs()).map(compile).collect::<Result<Vec<_>>>()?;
         let numbering = Numbering::new(&step, &compiled);
@@ -96,7 +96,9 @@ impl Program {
             own_slots: (0..widest).collect(),
             profile: Profile::new(tasks.len()),
             nodes: step.nodes,
-            environment,
+            devices: environment.planning.devices.clone(),
+            pool: Arc::clone(&environment.pool),
+            scheduling: environment.scheduling,
             constants,
             tasks,
             fetches,
@@ -104,7 +106,7 @@ impl Program {
     }
 }
 
-fn compile_node(node: &StepNode, is_used: &[bool], environment: &Arc<Environment>) -> Result<Compiled> {
+fn compile_node(node: &StepNode, is_used: &[bool], environment: &Environment) -> Result<Compiled> {
     if let Some(flow) = Flow::of(node)? {
         return Ok(Compiled::Task(Body::Flow(flow)));
     }
@@ -115,7 +117,8 @@ fn compile_node(node: &StepNode, is_used: &[bool], environment: &Arc<Environment
             Body::Nested(Box::new(nested))
         }));
     }
-    let setup = KernelSetup::new(node.name(), node.attrs(), &environment.devices[node.device]);
+    let routines = |function: &_| routine::plan(function, node, environment);
+    let setup = KernelSetup::new(node.name(), node.attrs(), &environment.devices[node.device]).with_routines(&routines);
     Ok(Compiled::Task(match node.op().make_kernel(&setup)?.into_body() {
         KernelBody::Constant(value) if node.outputs[..] != [value.dtype()] => {
             return Err(error!(Internal, "the kernel's constant does not fit the op's outputs"));

@@ -109,7 +109,7 @@ pub(super) fn run(
 
 impl<S: Schedule> Run<S> {
     fn pool(&self) -> &ThreadPool {
-        &self.program.environment.pool
+        &self.program.pool
     }
 
     /// The caller's part: works and waits until the run is over.

@@ -7,6 +7,7 @@ mod frames;
 mod limits;
 mod nested;
 mod profile;
+mod routine;
 mod schedule;
 mod straight_line;
 
@@ -23,7 +24,7 @@ use smallvec::SmallVec;
 use straight_line::StraightLine;
 use tensorweir_core::op::{Done, InputSlot, KernelContext};
 use tensorweir_core::runtime::{Device, FlushDenormals, ThreadPool};
-use tensorweir_core::{Code, DType, Error, Result, Shape, Tensor, error};
+use tensorweir_core::{Code, DType, DeviceSpec, Error, Result, Shape, Tensor, error};
 
 use crate::plan::{Planning, StepNode};
 use crate::{Placement, RunOptions, Scheduling};
@@ -38,7 +39,10 @@ pub(crate) struct Environment {
 
 /// A step graph with its kernels made. Its values are numbered: the feeds, then the constants, then the tasks' outputs.
 pub(crate) struct Program {
-    environment: Arc<Environment>,
+    // Not the whole environment: a device's iterator holds programs, which must not keep that device alive in turn.
+    devices: Vec<Arc<DeviceSpec>>,
+    pool: Arc<ThreadPool>,
+    scheduling: Scheduling,
     nodes: Vec<StepNode>,
     feeds: Vec<FeedCheck>,
     constants: Vec<Tensor>,
@@ -96,7 +100,7 @@ impl Program {
         let placement = |node: &StepNode| Placement {
             node: node.name().to_owned(),
             op: node.op().name().to_owned(),
-            device: self.environment.devices[node.device].name().clone(),
+            device: DeviceSpec::clone(&self.devices[node.device]),
         };
         self.nodes.iter().map(placement).collect()
     }
@@ -109,7 +113,7 @@ impl Program {
     }
 
     fn run_within(self: &Arc<Self>, feeds: Feeds<'_>, limits: &Limits) -> Result<Vec<Tensor>> {
-        let Environment { scheduling, pool, .. } = &*self.environment;
+        let Program { scheduling, pool, .. } = &**self;
         let is_sequential = *scheduling == Scheduling::Sequential || pool.threads() == 1;
         let is_timed = !is_sequential && *scheduling == Scheduling::Auto && self.profile.is_due();
         let prefers_parallel =
@@ -145,9 +149,9 @@ impl Program {
             return node.source.note_calls(error);
         }
         let error = node.source.blame(error, &shapes);
-        match &self.environment.devices[..] {
+        match &self.devices[..] {
             [_] => error,
-            devices => error.note(format!("on {}", devices[node.device].name())),
+            devices => error.note(format!("on {}", devices[node.device])),
         }
     }
 }

@@ -49,11 +49,11 @@ impl Routine {
         function: &FunctionBody,
         results: Vec<usize>,
         caller: &StepNode,
-        environment: &Arc<Environment>,
+        environment: &Environment,
     ) -> Result<Routine> {
         let args = positions(&function.args_needed_for(results.iter().copied()));
         let step = plan::plan_function(function, &args, &results, caller, &environment.planning)?;
-        Ok(Routine { program: Arc::new(Program::compile(step, Arc::clone(environment))?), args, results })
+        Ok(Routine { program: Arc::new(Program::compile(step, environment)?), args, results })
     }
 
     /// Moves the arguments for which `moves` holds, so that the function can change them in place.
@@ -82,7 +82,7 @@ impl Routine {
 
 impl Nested {
     /// `is_used` says which of the node's outputs the step needs. It gives nothing for a node that is none of ours.
-    pub fn of(node: &StepNode, is_used: &[bool], environment: &Arc<Environment>) -> Result<Option<Nested>> {
+    pub fn of(node: &StepNode, is_used: &[bool], environment: &Environment) -> Result<Option<Nested>> {
         let attrs = node.attrs();
         let routine = |function: &Arc<FunctionBody>| {
             function.check_types(&attrs.get::<Vec<DType>>("Tin")?, Some(&node.outputs))?;
@@ -179,7 +179,7 @@ fn take_inputs(cx: &mut KernelContext<'_>) -> Values {
 
 /// The body computes only the values that the condition, the effects or a used output depend on. So the history that a
 /// gradient has added to a loop costs nothing in the runs that do not need it.
-fn loop_of(node: &StepNode, is_used: &[bool], environment: &Arc<Environment>) -> Result<Kind> {
+fn loop_of(node: &StepNode, is_used: &[bool], environment: &Environment) -> Result<Kind> {
     let (condition, body): (Arc<FunctionBody>, Arc<FunctionBody>) =
         (node.attrs().get("cond")?, node.attrs().get("body")?);
     condition.check_types(&node.outputs, None)?;

@@ -31,7 +31,8 @@ pub(super) fn order_accesses(step: &mut StepGraph) {
             may_be_held_up.push(true);
             continue;
         }
-        let can_lead = !node.may_wait() && !node.predecessors().any(|earlier| may_be_held_up[earlier]);
+        let ends_by_itself = !node.may_wait() || node.op().needs_no_other_node();
+        let can_lead = ends_by_itself && !node.predecessors().any(|earlier| may_be_held_up[earlier]);
         may_be_held_up.push(!can_lead);
         let resources: Vec<usize> = node.inputs.iter().filter_map(|input| handles.get(input).copied()).collect();
         for &(resource, device) in node.inputs.iter().filter_map(|input| values_read.get(input)) {

@@ -7,6 +7,7 @@ use tensorweir_core::{
     Code, DType, Endpoint, Error, Graph, PartialShape, Result, Target, bail, ensure, error, storage,
 };
 use tensorweir_ops::basic;
+use tensorweir_ops::data::SavedIterator;
 use tensorweir_ops::state::{Variable, Variables};
 use tensorweir_session::Session;
 
@@ -31,11 +32,13 @@ struct Entry {
 }
 
 impl Saver {
-    /// A saver of all the variables that the graph has now, under their own names.
+    /// A saver of all the variables that the graph has now, under their own names, and of the iterators that have been
+    /// marked to be saved.
     #[track_caller]
     pub fn new(graph: &Graph) -> Result<Saver> {
         graph.check()?;
-        Saver::for_variables(&graph.variables())
+        let variables: Vec<_> = graph.variables().into_iter().map(|variable| (variable.name(), variable)).collect();
+        Saver::build(graph, &variables, &SavedIterator::all(graph))
     }
 
     /// A saver of some variables, under their own names.
@@ -46,16 +49,28 @@ impl Saver {
 
     /// A saver of some variables, each under the given name in the checkpoint.
     #[track_caller]
-    pub fn with_keys(variables: &[(impl AsRef<str>, Variable<'_>)]) -> Result<Saver> {
+    pub fn with_keys<'g>(variables: &[(impl AsRef<str>, Variable<'g>)]) -> Result<Saver> {
         let Some((_, first)) = variables.first() else {
             bail!(InvalidArgument, "there are no variables to save or restore")
         };
-        let graph = first.graph();
+        Saver::build(first.graph(), variables, &[])
+    }
+
+    #[track_caller]
+    fn build<'g>(
+        graph: &'g Graph,
+        variables: &[(impl AsRef<str>, Variable<'g>)],
+        iterators: &[SavedIterator<'g>],
+    ) -> Result<Saver> {
         let entry = |(key, variable): &(_, Variable<'_>)| {
             variable.handle().check()?;
             Ok(Entry { key: AsRef::<str>::as_ref(key).to_owned(), dtype: variable.dtype(), shape: variable.shape() })
         };
-        let entries = variables.iter().map(entry).collect::<Result<Vec<_>>>()?;
+        let position = |iterator: &SavedIterator<'_>| {
+            Ok(Entry { key: iterator.key(), dtype: DType::Variant, shape: PartialShape::UNKNOWN })
+        };
+        let entries = variables.iter().map(entry).chain(iterators.iter().map(position)).collect::<Result<Vec<_>>>()?;
+        ensure!(!entries.is_empty(), InvalidArgument, "there are no variables to save or restore");
         let mut sorted: Vec<_> = entries.iter().map(|entry| &entry.key).collect();
         sorted.sort_unstable();
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -65,11 +80,17 @@ impl Saver {
             let prefix = basic::placeholder_with_default("prefix", graph.constant("model"), []);
             let keys: Vec<_> = entries.iter().map(|entry| &*entry.key).collect();
             let start = |op| graph.node_of(op).input(prefix).input(keys.clone()).input(vec![""; keys.len()]);
-            let save = start("SaveV2").inputs(variables.iter().map(|(_, variable)| *variable)).operation();
+            let values = variables.iter().map(|(_, variable)| variable.read());
+            let save =
+                start("SaveV2").inputs(values.chain(iterators.iter().map(|iterator| iterator.position()))).operation();
             let dtypes: Vec<_> = entries.iter().map(|entry| entry.dtype).collect();
             let values = start("RestoreV2").attr("dtypes", dtypes).all_outputs();
-            let restore =
-                basic::group(graph, variables.iter().zip(values).map(|((_, variable), value)| variable.assign(value)));
+            // A position may turn out not to fit its pipeline, so the variables wait for that.
+            let positions = iterators.iter().zip(values.iter().skip(variables.len()));
+            let resumed: Vec<_> = positions.map(|(iterator, &position)| iterator.restore(position)).collect();
+            let restore = graph.control_dependencies(resumed, || {
+                basic::group(graph, variables.iter().zip(&values).map(|((_, variable), &value)| variable.assign(value)))
+            });
             Ok::<_, Error>((prefix.endpoint()?, save.target()?, restore.target()?))
         };
         let (prefix, save, restore) = graph.as_caller(|| graph.init_scope(|| graph.name_scope("save", build)))?;

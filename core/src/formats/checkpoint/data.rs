@@ -1,7 +1,7 @@
 //! A tensor's bytes in a data file.
 //!
 //! Numbers and booleans are stored as they lie in memory. Strings are stored as all their lengths, a checksum of the
-//! lengths, and then all their bytes.
+//! lengths, and then all their bytes. Each variant is stored as its length, its message and a checksum of all so far.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -12,12 +12,16 @@ use parking_lot::Mutex;
 use prost::encoding::{decode_varint, encode_varint};
 
 use crate::formats::checksum::{mask, masked_crc};
+use crate::proto::PortableVariant;
 use crate::proto::bundle::BundleEntry;
 use crate::storage::{Reader, paths::AtPath};
-use crate::{DType, Result, Shape, Tensor, ensure, error};
+use crate::{DType, Result, Shape, Tensor, Variant, ensure, error};
 
 /// Writes a tensor of anything but resource handles, and returns its size and stored checksum.
 pub fn write_tensor(file: &mut dyn Write, tensor: &Tensor) -> io::Result<(u64, u32)> {
+    if tensor.dtype() == DType::Variant {
+        return write_variants(file, tensor.as_slice().map_err(io::Error::other)?);
+    }
     if tensor.dtype() != DType::String {
         let bytes = tensor.as_bytes().map_err(io::Error::other)?;
         file.write_all(bytes)?;
@@ -39,7 +43,27 @@ pub fn write_tensor(file: &mut dyn Write, tensor: &Tensor) -> io::Result<(u64, u
     Ok((size, mask(crc)))
 }
 
-/// A length counts towards the checksum as four bytes, or as eight if it needs them, never as its varint.
+fn write_variants(file: &mut dyn Write, variants: &[Variant]) -> io::Result<(u64, u32)> {
+    let (mut size, mut crc) = (0, 0);
+    for variant in variants {
+        let (message, mut length) = (PortableVariant::encode(variant).map_err(io::Error::other)?, Vec::new());
+        encode_varint(message.len() as u64, &mut length);
+        for part in [&length[..], &message, &append_variant(&mut crc, &message).to_le_bytes()] {
+            file.write_all(part)?;
+            size += part.len() as u64;
+        }
+    }
+    Ok((size, mask(crc)))
+}
+
+/// Gives the checksum that follows the message, which counts towards the later ones too.
+fn append_variant(crc: &mut u32, message: &[u8]) -> u32 {
+    let so_far = crc32c_append(crc32c_append(*crc, &(message.len() as u64).to_le_bytes()), message);
+    *crc = crc32c_append(so_far, &mask(so_far).to_le_bytes());
+    mask(so_far)
+}
+
+/// A string's length counts towards the checksum as four bytes, or as eight if it needs them, never as its varint.
 fn append_length(crc: u32, length: u64) -> u32 {
     crc32c_append(crc, &length.to_le_bytes()[..if length >> 32 == 0 { 4 } else { 8 }])
 }
@@ -62,7 +86,9 @@ impl<'a> StoredTensor<'a> {
         shape: Shape,
     ) -> Result<StoredTensor<'a>> {
         let (count, size, file) = (shape.element_count()? as u64, entry.size, path.display());
-        let possible = dtype.width().map_or(count < size, |width| count.checked_mul(width as u64) == Some(size));
+        let possible = dtype.width().map_or(count < size || (count, size, dtype) == (0, 0, DType::Variant), |width| {
+            count.checked_mul(width as u64) == Some(size)
+        });
         ensure!(possible, DataLoss, "{file}: {size} bytes cannot be a {dtype}{shape} tensor");
         let (end, length) = (entry.offset.saturating_add(size), files.with(&path, |file| Ok(file.length()))?);
         ensure!(end <= length, DataLoss, "{file} is cut short: it has {length} bytes, and the tensor ends at {end}");
@@ -72,7 +98,7 @@ impl<'a> StoredTensor<'a> {
     pub fn read(&self) -> Result<Tensor> {
         // Bytes from a file may be invalid as booleans or strings, so those are converted after they are checked.
         let mut stored = match self.dtype {
-            DType::Bool | DType::String => {
+            DType::Bool | DType::String | DType::Variant => {
                 Tensor::for_overwrite(DType::U8, [usize::try_from(self.entry.size).unwrap_or(usize::MAX)])?
             }
             dtype => Tensor::for_overwrite(dtype, &self.shape)?,
@@ -83,10 +109,25 @@ impl<'a> StoredTensor<'a> {
         let damaged = || error!(DataLoss, "{}: the checksum fails at byte {}", self.path.display(), self.entry.offset);
         match self.dtype {
             DType::String => Tensor::from_vec(&self.shape, self.decode_strings(bytes).ok_or_else(damaged)?),
+            DType::Variant => {
+                let variants = self.split_variants(bytes).ok_or_else(damaged)?.into_iter().map(PortableVariant::decode);
+                Tensor::from_vec(&self.shape, variants.collect::<Result<_>>()?)
+            }
             _ if masked_crc(bytes) != self.entry.crc32c => Err(damaged()),
             DType::Bool => Tensor::from_bytes(DType::Bool, &self.shape, bytes),
             _ => Ok(stored),
         }
+    }
+
+    fn split_variants(&self, mut bytes: &[u8]) -> Option<Vec<Bytes>> {
+        let mut crc = 0;
+        let mut next = || {
+            let length = usize::try_from(decode_varint(&mut bytes).ok()?).ok()?;
+            let message = bytes.split_off(..length)?;
+            (bytes.try_get_u32_le().ok()? == append_variant(&mut crc, message)).then(|| Bytes::copy_from_slice(message))
+        };
+        let messages = (0..self.shape.element_count().ok()?).map(|_| next()).collect::<Option<_>>();
+        messages.filter(|_| mask(crc) == self.entry.crc32c)
     }
 
     fn decode_strings(&self, mut bytes: &[u8]) -> Option<Vec<Bytes>> {

@@ -7,9 +7,10 @@ use super::data::write_tensor;
 use super::index::{Entries, data_path, insert_entry};
 use super::region;
 use super::slice::{SliceSpec, region_of, slice_key};
+use crate::proto::PortableVariant;
 use crate::proto::bundle::BundleEntry;
 use crate::storage::{self, TemporaryFile, WriteMode, Writer, create_folder, folder_of};
-use crate::{DType, Error, Result, Tensor, ensure};
+use crate::{DType, Error, Result, Tensor, Variant, ensure};
 
 /// Writes a checkpoint of one shard, which appears only when [`finish`](CheckpointWriter::finish) is called.
 ///
@@ -103,6 +104,7 @@ fn require_savable(name: &str, tensor: &Tensor) -> Result<()> {
     ensure!(!name.is_empty() && !name.starts_with('\0'), InvalidArgument, "a tensor cannot be saved as {name:?}");
     let is_value = tensor.dtype() != DType::Resource;
     ensure!(is_value, InvalidArgument, "{name:?} is a resource handle; save the variable's value instead");
-    ensure!(tensor.dtype() != DType::Variant, Unimplemented, "{name:?} is a variant, which cannot be serialized");
+    let is_portable = tensor.as_slice::<Variant>().into_iter().flatten().all(Variant::is::<PortableVariant>);
+    ensure!(is_portable, Unimplemented, "{name:?} is a list or a dataset, which cannot be serialized");
     Ok(())
 }

@@ -1,0 +1,17 @@
+//! Building pipelines.
+
+mod batching;
+mod dataset;
+mod functions;
+mod iterator;
+mod options;
+mod sources;
+mod structure;
+
+pub use batching::{Padding, Remainder};
+pub use dataset::Dataset;
+pub use iterator::{DatasetIterator, IteratorStatistics, SavedIterator};
+pub use options::{
+    Count, DatasetOptions, FixedLengthLayout, InterleaveOptions, MapOptions, ReadOptions, ShuffleOptions,
+};
+pub use structure::Structure;

@@ -1,0 +1,31 @@
+//! Input pipelines: TensorFlow's `tf.data`.
+
+mod build;
+mod engine;
+mod iterator;
+mod spec;
+mod stages;
+
+pub use build::{
+    Count, Dataset, DatasetIterator, DatasetOptions, FixedLengthLayout, InterleaveOptions, IteratorStatistics,
+    MapOptions, Padding, ReadOptions, Remainder, SavedIterator, ShuffleOptions, Structure,
+};
+#[doc(hidden)]
+pub use engine::{Pass, Stage};
+pub use engine::{StageStatistics, Statistics};
+
+pub(crate) static FAMILY: crate::Family = &[
+    iterator::OPS,
+    stages::batch::OPS,
+    stages::cache::OPS,
+    stages::combine::OPS,
+    stages::count::OPS,
+    stages::files::OPS,
+    stages::filter::OPS,
+    stages::interleave::OPS,
+    stages::map::OPS,
+    stages::memory::OPS,
+    stages::padded_batch::OPS,
+    stages::shuffle::OPS,
+    stages::tuning::OPS,
+];
