@@ -77,9 +77,9 @@ impl Cache {
                 return Ok(Mode::Reading(Box::new(items)));
             }
             Store::File(path) => {
-storage::create_folder(storage::folder_of(path))?;
-Draft::File(RecordWriter::new(Writer::create(path, WriteMode::Atomic)?, Compression::None))
-}
+                storage::create_folder(storage::folder_of(path))?;
+                Draft::File(RecordWriter::new(Writer::create(path, WriteMode::Atomic)?, Compression::None))
+            }
         };
         Ok(Mode::Filling(self.stage.open(&self.cx)?, Some(Box::new(draft))))
     }
@@ -100,7 +100,7 @@ impl Draft {
     fn commit(self) -> Result<()> {
         match self {
             Draft::Memory(kept, items) => _ = kept.set(items),
-Draft::File(writer) => writer.finish()?,
+            Draft::File(writer) => writer.finish()?,
         }
         Ok(())
     }
