@@ -22,6 +22,8 @@ enum Place {
         block: Arc<Block>,
         offset: usize,
     },
+    /// Input pipelines make several single strings for each record, so those need no allocation of their own.
+    String(Bytes),
     Strings(Arc<Vec<Bytes>>),
     Handles(Arc<Vec<ResourceHandle>>),
     /// Loops pass lists on in every iteration, so a single one has no reference count but its own.
@@ -42,6 +44,7 @@ impl Storage {
     pub(super) fn new(dtype: DType, count: usize) -> Option<Storage> {
         let Some(width) = dtype.width() else {
             let place = match (dtype, count) {
+                (DType::String, 1) => Place::String(Bytes::new()),
                 (DType::String, _) => Place::Strings(defaults(count)?),
                 (DType::Variant, 1) => Place::Variant(Variant::default()),
                 (DType::Variant, _) => Place::Variants(defaults(count)?),
@@ -69,7 +72,7 @@ impl Storage {
     #[inline]
     pub(super) fn is_shared(&self) -> bool {
         match &self.0 {
-            Place::Inline(_) | Place::Variant(_) => false,
+            Place::Inline(_) | Place::String(_) | Place::Variant(_) => false,
             Place::Variants(items) => Arc::strong_count(items) > 1,
             Place::Heap { block, .. } => Arc::strong_count(block) > 1,
             Place::Strings(items) => Arc::strong_count(items) > 1,
@@ -99,12 +102,21 @@ impl Storage {
         }
     }
 
+    #[inline]
     pub(super) fn strings(&self) -> &[Bytes] {
-        if let Place::Strings(items) = &self.0 { items } else { &[] }
+        match &self.0 {
+            Place::String(item) => std::slice::from_ref(item),
+            Place::Strings(items) => items,
+            _ => &[],
+        }
     }
 
     pub(super) fn strings_mut(&mut self) -> &mut [Bytes] {
-        if let Place::Strings(items) = &mut self.0 { &mut Arc::make_mut(items)[..] } else { &mut [] }
+        match &mut self.0 {
+            Place::String(item) => std::slice::from_mut(item),
+            Place::Strings(items) => &mut Arc::make_mut(items)[..],
+            _ => &mut [],
+        }
     }
 
     #[inline]

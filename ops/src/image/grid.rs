@@ -169,10 +169,11 @@ pub(super) fn interpolate_rgb_row<T: Copy + Into<f32>>(
                 }
                 let corners =
                     [&top[left..left + 4], &top[right..right + 4], &bottom[left..left + 4], &bottom[right..right + 4]];
-                let pixel: [f32; 4] = std::array::from_fn(|lane| {
-                    let along = |first: usize| x.mix(corners[first][lane].into(), corners[first + 1][lane].into());
-                    y.mix(along(0), along(2))
-                });
+                let mut pixel = [0.0; 4];
+                for (lane, value) in pixel.iter_mut().enumerate() {
+                    let above = x.mix(corners[0][lane].into(), corners[1][lane].into());
+                    *value = y.mix(above, x.mix(corners[2][lane].into(), corners[3][lane].into()));
+                }
                 output[at..at + 4].copy_from_slice(&pixel);
                 done += 1;
             }

@@ -7,6 +7,9 @@ const QUICK_BITS: u32 = 10;
 /// The step of the symbol that ends a block. It is beyond any position that a run can reach.
 const END_OF_BLOCK: u8 = 128;
 
+/// How many codes there are of each length, and their symbols.
+pub(super) type Definition<'f> = (&'f [u8; 16], &'f [u8]);
+
 /// What a code stands for.
 #[derive(Clone, Copy, Default)]
 struct Symbol {
@@ -26,11 +29,11 @@ pub(super) struct Code {
 }
 
 impl Code {
-    pub fn for_dc(definition: (&[u8; 16], &[u8])) -> Option<Code> {
+    pub fn for_dc(definition: Definition<'_>) -> Option<Code> {
         Code::new(definition, |size| (size <= 11).then_some((0, size)))
     }
 
-    pub fn for_ac(definition: (&[u8; 16], &[u8])) -> Option<Code> {
+    pub fn for_ac(definition: Definition<'_>) -> Option<Code> {
         Code::new(definition, |symbol| match (symbol >> 4, symbol & 15) {
             (..15, 0) => Some((END_OF_BLOCK, 0)),
             (run, size) => (size <= 11).then_some((run + 1, size)),
@@ -38,7 +41,7 @@ impl Code {
     }
 
     /// `meaning` gives a symbol's step and the size of its number.
-    fn new((counts, mut symbols): (&[u8; 16], &[u8]), meaning: impl Fn(u8) -> Option<(u8, u8)>) -> Option<Code> {
+    fn new((counts, mut symbols): Definition<'_>, meaning: impl Fn(u8) -> Option<(u8, u8)>) -> Option<Code> {
         let mut code = Code { quick: Box::new([Symbol::default(); 1 << QUICK_BITS]), long: Vec::new(), first_long: 0 };
         let mut next = 0;
         for (length, &count) in (1..).zip(counts) {

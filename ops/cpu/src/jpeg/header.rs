@@ -1,6 +1,6 @@
 //! The marked segments that come before the coded data.
 
-use super::entropy::Code;
+use super::entropy::{Code, Definition};
 
 /// libjpeg treats the colours of narrower images in another way.
 const NARROWEST: usize = 5;
@@ -28,8 +28,8 @@ pub(super) struct Component {
 struct Definitions<'f> {
     frame: Option<&'f [u8]>,
     quantizers: [Option<&'f [u8; 64]>; 4],
-    /// The counts of each length and the symbols, for DC and then for AC.
-    codes: [[Option<(&'f [u8; 16], &'f [u8])>; 4]; 2],
+    /// For DC and then for AC.
+    codes: [[Option<Definition<'f>>; 4]; 2],
     restart_interval: usize,
 }
 

@@ -61,8 +61,8 @@ impl BlockGroup {
         for lane in 0..LANES {
             // Two bits more than the samples have are kept between the passes.
             let values = transform(|y| rows[y].0[lane].wrapping_mul(rows[y].1).into(), 1 << 10);
-            for y in 0..8 {
-                column[y][lane] = values[y] >> 11;
+            for (row, value) in column.iter_mut().zip(values) {
+                row[lane] = value >> 11;
             }
         }
     }
