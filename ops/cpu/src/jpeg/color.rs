@@ -83,11 +83,14 @@ fn convert(planes: [&[u8]; 3], pixels: &mut [u8]) {
 /// The factors have 16 fractional bits. Their whole parts are taken out, so that the rest fits 16-bit lanes.
 #[inline(always)]
 fn convert_piece(luma: &[u8; PIECE], blue: &[u8; PIECE], red: &[u8; PIECE], pixels: &mut [u8; 3 * PIECE]) {
-    let times = |value: i16, factor: i32| (((i32::from(2 * value) * factor) >> 16) as i16 + 1) >> 1;
+    let high = |value: i16, factor: i32| ((i32::from(value) * factor) >> 16) as i16;
+    let times = |value: i16, factor: i32| (high(2 * value, factor) + 1) >> 1;
     let mut planar = [[0; PIECE]; 3];
     for x in 0..PIECE {
         let (luma, blue, red) = (i16::from(luma[x]), i16::from(blue[x]) - 128, i16::from(red[x]) - 128);
-        let green = ((18_734 * i32::from(red) - 22_554 * i32::from(blue) + (1 << 15)) >> 16) as i16;
+        // The factors are even, so halving the low words loses nothing and their sum fits.
+        let lows = (red.wrapping_mul(18_734 / 2) as u16 & 0x7fff) + (blue.wrapping_mul(-22_554 / 2) as u16 & 0x7fff);
+        let green = high(red, 18_734) + high(blue, -22_554) + (((lows >> 14) + 1) >> 1) as i16;
         planar[0][x] = (luma + red + times(red, 26_345)).clamp(0, 255) as u8;
         planar[1][x] = (luma - red + green).clamp(0, 255) as u8;
         planar[2][x] = (luma + 2 * blue + times(blue, -14_942)).clamp(0, 255) as u8;

@@ -2,8 +2,8 @@
 
 use super::idct::{BlockGroup, LANES};
 
-/// Codes up to this long take one look-up.
-const QUICK_BITS: u32 = 10;
+/// Codes up to this long take one look-up. It is what two of the longest symbols leave of a full window.
+const QUICK_BITS: u32 = 64 - 2 * 27;
 /// The step of the symbol that ends a block. It is beyond any position that a run can reach.
 const END_OF_BLOCK: u8 = 128;
 
@@ -12,6 +12,7 @@ pub(super) type Definition<'f> = (&'f [u8; 16], &'f [u8]);
 
 /// What a code stands for.
 #[derive(Clone, Copy, Default)]
+#[repr(C, align(4))]
 struct Symbol {
     /// The bits of the code and of the number after it: at most 27, or 0 in a table that lacks the code.
     length: u8,
@@ -90,7 +91,7 @@ impl Bits {
         self.next - self.count as usize / 8
     }
 
-    /// Makes 56 bits ready, which is enough for two symbols.
+    /// Fills the window. That is enough for two symbols and the look-up of a third.
     #[inline(always)]
     fn refill(&mut self, data: &[u8]) {
         #[cold]
@@ -106,10 +107,15 @@ impl Bits {
         self.count |= 56;
     }
 
+    #[inline(always)]
+    fn quick_index(self) -> usize {
+        (self.window >> (64 - QUICK_BITS)) as usize
+    }
+
     /// The step to a coefficient, and its value.
     #[inline(always)]
-    fn read(&mut self, code: &Code) -> Option<(usize, i16)> {
-        let mut symbol = code.quick[(self.window >> (64 - QUICK_BITS)) as usize];
+    fn read(&mut self, code: &Code, index: usize) -> Option<(usize, i16)> {
+        let mut symbol = code.quick[index];
         if symbol.length == 0 {
             symbol = code.long_symbol(self.window)?;
         }
@@ -131,15 +137,17 @@ impl Bits {
         lane: usize,
     ) -> Option<()> {
         self.refill(data);
-        *last_dc = last_dc.wrapping_add(self.read(dc)?.1);
+        *last_dc = last_dc.wrapping_add(self.read(dc, self.quick_index())?.1);
         let (lane, mut position) = (lane % LANES, 0);
         group.0[0][lane] = *last_dc;
         loop {
             for is_second in [false, true] {
+                // The look-up needs only bits that are there already, so it need not wait for the refill.
+                let index = self.quick_index();
                 if is_second {
                     self.refill(data);
                 }
-                let (step, value) = self.read(ac)?;
+                let (step, value) = self.read(ac, index)?;
                 position += step;
                 if position >= 63 {
                     if position == 63 {
