@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use tensorweir_core::graph::{GraphStore, Port};
 use tensorweir_core::{Endpoint, Operation, Output, Result, Target, Tensor};
+use tensorweir_ops::ragged::{RaggedTensor, RaggedTensorValue};
+use tensorweir_ops::sparse::{SparseTensor, SparseTensorValue};
 use tensorweir_ops::state::Variable;
 
 use crate::request::{Collector, Fetch};
@@ -21,6 +23,7 @@ pub trait TensorId {
 /// | an [`Output`], an [`Endpoint`], a tensor's name | [`Tensor`] |
 /// | a [`Variable`] | [`Tensor`]: its value at the end of the run |
 /// | an [`Operation`], a [`Target`], [`target("name")`](target) | `()`: the node is run for its effect |
+/// | a [`SparseTensor`], a [`RaggedTensor`] | a [`SparseTensorValue`], a [`RaggedTensorValue`] |
 /// | a [`Dataset`](tensorweir_ops::data::Dataset) | a [`Pipeline`](crate::Pipeline) to iterate over |
 /// | a tuple, array, slice, `Vec`, `Option` or `BTreeMap` of fetches | the same collection of their results |
 pub trait Fetches {
@@ -119,6 +122,33 @@ impl Fetched for Tensor {
     fn assemble((): &(), tensors: &mut std::vec::IntoIter<Tensor>) -> Tensor {
         tensors.next().expect("a run gives one tensor for each fetch")
     }
+}
+
+macro_rules! composites {
+    ($($type:ident => $value:ident [$($part:ident),*] ($($argument:ident),*);)*) => {$(
+        impl Fetches for $type<'_> {
+            type Values = $value;
+
+            fn collect(&self, collector: &mut Collector<'_>) -> Result<()> {
+                [$(self.$part),*].collect(collector).map(drop)
+            }
+        }
+
+        impl Fetched for $value {
+            type Layout = ();
+
+            fn assemble((): &(), tensors: &mut std::vec::IntoIter<Tensor>) -> $value {
+                $(let $part = Tensor::assemble(&(), tensors);)*
+                $value::new($($argument),*)
+            }
+        }
+    )*};
+}
+
+// The parts are in the order in which the ops give them.
+composites! {
+    SparseTensor => SparseTensorValue [indices, values, dense_shape] (indices, values, dense_shape);
+    RaggedTensor => RaggedTensorValue [row_splits, values] (values, row_splits);
 }
 
 impl<F: Fetches + ?Sized> Fetches for &F {

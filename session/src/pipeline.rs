@@ -3,7 +3,7 @@
 use std::fmt;
 
 use tensorweir_core::{Bytes, Result, Tensor};
-use tensorweir_ops::data::{Dataset, IteratorStatistics, Pass, Stage, Statistics, Structure};
+use tensorweir_ops::data::{Dataset, IteratorStatistics, Pass, Stage, Statistics, Structure, Unpacking};
 
 use crate::request::{Collector, Request};
 use crate::{Fetched, Fetches};
@@ -13,14 +13,14 @@ use crate::{Fetched, Fetches};
 /// Each pass shuffles anew, and all share the caches. It needs neither the graph nor the session any more.
 pub struct Pipeline<V: Fetched> {
     dataset: Tensor,
-    layout: V::Layout,
+    layout: (V::Layout, Unpacking),
 }
 
 /// One pass over a [`Pipeline`]. It may go on after an error. Dropping it stops the pipeline's threads.
 pub struct Elements<V: Fetched> {
     /// A pass that could not begin gives its error once.
     pass: Option<Result<Pass>>,
-    layout: V::Layout,
+    layout: (V::Layout, Unpacking),
 }
 
 impl<V: Fetched> Pipeline<V> {
@@ -61,7 +61,8 @@ impl<V: Fetched> Iterator for Elements<V> {
 
     fn next(&mut self) -> Option<Result<V>> {
         let Some(Ok(pass)) = &self.pass else { return self.pass.take()?.err().map(Err) };
-        Some(pass.take().transpose()?.map(|tensors| V::assemble(&self.layout, &mut tensors.into_iter())))
+        let tensors = pass.take().transpose()?.and_then(|element| self.layout.1.apply(element));
+        Some(tensors.map(|tensors| V::assemble(&self.layout.0, &mut tensors.into_iter())))
     }
 }
 
@@ -104,16 +105,17 @@ impl<V: Fetched> fmt::Debug for Elements<V> {
 impl<'g, E: Structure<'g> + Fetches> Fetches for Dataset<'g, E> {
     type Values = Pipeline<E::Values>;
 
-    fn collect(&self, collector: &mut Collector<'_>) -> Result<<E::Values as Fetched>::Layout> {
+    fn collect(&self, collector: &mut Collector<'_>) -> Result<<Self::Values as Fetched>::Layout> {
         self.handle().collect(collector)?;
-        self.form().collect(&mut Collector { store: collector.store, request: Request::default() })
+        let form = self.form().collect(&mut Collector { store: collector.store, request: Request::default() })?;
+        Ok((form, Unpacking::of(self)))
     }
 }
 
 impl<V: Fetched> Fetched for Pipeline<V> {
-    type Layout = V::Layout;
+    type Layout = (V::Layout, Unpacking);
 
-    fn assemble(layout: &V::Layout, tensors: &mut std::vec::IntoIter<Tensor>) -> Pipeline<V> {
+    fn assemble(layout: &Self::Layout, tensors: &mut std::vec::IntoIter<Tensor>) -> Pipeline<V> {
         Pipeline { dataset: Tensor::assemble(&(), tensors), layout: layout.clone() }
     }
 }

@@ -1,3 +1,4 @@
+use tensorweir::data::Structure;
 use tensorweir::prelude::*;
 use tensorweir::ragged::{self, RaggedTensor};
 use tensorweir::{sparse, strings};
@@ -16,6 +17,11 @@ pub fn gradient_cases(check: &mut GradientCheck) {
     check.first_order(&[any([6, 2]), any([2])], |x| ragged::to_tensor(rows(x[0]), x[1]));
     check.first_order(&[any([6, 2])], |x| ragged::to_sparse(rows(x[0])).values);
     check.first_order(&[any([6, 2])], |x| ragged::gather(rows(x[0]), [2, 1, 0, 2]).values);
+    check.first_order(&[any([6, 2])], |x| {
+        let mut packed = Vec::new();
+        rows(x[0]).pack(&mut packed);
+        rows(x[0]).unpack(&mut || packed[0]).values
+    });
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod iterator;
 mod spec;
 mod stages;
 
+#[doc(hidden)]
+pub use build::Unpacking;
 pub use build::{
     Count, Dataset, DatasetIterator, DatasetOptions, FixedLengthLayout, InterleaveOptions, IteratorStatistics,
     MapOptions, Padding, ReadOptions, Remainder, SavedIterator, ShuffleOptions, Structure,

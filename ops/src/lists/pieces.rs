@@ -50,7 +50,7 @@ pub(crate) fn count_of(tensor: &Tensor, what: &str) -> Result<usize> {
 }
 
 /// The one shape that `declared` and all `shapes` agree on.
-pub(super) fn common_shape<'t>(
+pub(crate) fn common_shape<'t>(
     declared: &PartialShape,
     shapes: impl Iterator<Item = &'t [usize]>,
 ) -> Result<Option<Shape>> {
@@ -103,7 +103,7 @@ pub(super) fn joined(
 }
 
 /// The shape of each row of `pieces`, none of which may be a scalar.
-pub(super) fn common_row_shape<'t>(
+pub(crate) fn common_row_shape<'t>(
     declared: &PartialShape,
     pieces: impl Iterator<Item = &'t Tensor> + Clone,
 ) -> Result<Option<Shape>> {
@@ -112,7 +112,7 @@ pub(super) fn common_row_shape<'t>(
 }
 
 /// Pieces end to end, of which `lengths` has the numbers of rows.
-pub(super) fn concatenated<'t>(
+pub(crate) fn concatenated<'t>(
     dtype: DType,
     lengths: &[i64],
     each: &Shape,

@@ -5,10 +5,11 @@ mod gather;
 mod partition;
 mod range;
 mod tensor;
+pub(crate) mod variant;
 
 pub use convert::{to_sparse, to_tensor};
 pub use gather::gather;
 pub use range::range;
-pub use tensor::RaggedTensor;
+pub use tensor::{RaggedTensor, RaggedTensorValue};
 
-pub(crate) static FAMILY: crate::Family = &[convert::OPS, gather::OPS, range::OPS];
+pub(crate) static FAMILY: crate::Family = &[convert::OPS, gather::OPS, range::OPS, variant::OPS];

@@ -35,3 +35,20 @@ impl<'g> RaggedTensor<'g> {
         RaggedTensor { values, ..self }
     }
 }
+
+/// What fetching a [`RaggedTensor`] gives.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RaggedTensorValue {
+    /// All rows, joined along the first axis.
+    pub values: Tensor,
+    /// An `int64` vector that rises from zero to the number of values.
+    pub row_splits: Tensor,
+}
+
+impl RaggedTensorValue {
+    /// A value from its parts.
+    pub fn new(values: impl Into<Tensor>, row_splits: impl Into<Tensor>) -> Self {
+        RaggedTensorValue { values: values.into(), row_splits: row_splits.into() }
+    }
+}

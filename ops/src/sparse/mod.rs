@@ -14,6 +14,7 @@ mod reduce;
 mod rows;
 mod rowwise;
 mod segment;
+pub(crate) mod serialize;
 mod tensor;
 
 pub use add::add;
@@ -28,7 +29,7 @@ pub use rearrange::{reorder, reshape, transpose};
 pub use reduce::{reduce_max, reduce_sum};
 pub use rowwise::{bincount, softmax};
 pub use segment::{segment_mean, segment_sqrt_n, segment_sum};
-pub use tensor::SparseTensor;
+pub use tensor::{SparseTensor, SparseTensorValue};
 
 pub(crate) static FAMILY: crate::Family = &[
     add::OPS,
@@ -42,4 +43,5 @@ pub(crate) static FAMILY: crate::Family = &[
     reduce::OPS,
     rowwise::OPS,
     segment::OPS,
+    serialize::OPS,
 ];

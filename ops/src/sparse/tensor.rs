@@ -63,3 +63,22 @@ impl<'g> SparseTensor<'g> {
         gather_with(self.indices, axis, GatherOptions::default().axis(1))
     }
 }
+
+/// What fetching a [`SparseTensor`] gives.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SparseTensorValue {
+    /// An `int64` matrix with the coordinates of one cell in each row.
+    pub indices: Tensor,
+    /// A vector with the value of each of those cells.
+    pub values: Tensor,
+    /// An `int64` vector with the shape of the whole tensor.
+    pub dense_shape: Tensor,
+}
+
+impl SparseTensorValue {
+    /// A value from its parts.
+    pub fn new(indices: impl Into<Tensor>, values: impl Into<Tensor>, dense_shape: impl Into<Tensor>) -> Self {
+        SparseTensorValue { indices: indices.into(), values: values.into(), dense_shape: dense_shape.into() }
+    }
+}

@@ -7,6 +7,7 @@ mod iterator;
 mod options;
 mod sources;
 mod structure;
+mod unpacking;
 
 pub use batching::{Padding, Remainder};
 pub use dataset::Dataset;
@@ -15,3 +16,4 @@ pub use options::{
     Count, DatasetOptions, FixedLengthLayout, InterleaveOptions, MapOptions, ReadOptions, ShuffleOptions,
 };
 pub use structure::Structure;
+pub use unpacking::Unpacking;
