@@ -109,6 +109,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/data.md")]
 #[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/records.md")]
 struct Manual;

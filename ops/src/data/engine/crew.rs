@@ -15,7 +15,7 @@ use super::{Context, Pace};
 use crate::support::prelude::*;
 
 /// Readers call each other, so a long pipeline needs a deep stack. Unused pages cost nothing.
-const STACK_BYTES: usize = 8 << 20;
+const STACK_BYTES: usize = 16 << 20;
 
 /// The state of a stage, which is kept under one lock and says what there is to do.
 pub trait Work: Send + Sized + 'static {
@@ -206,9 +206,27 @@ pub(super) fn stopped() -> Error {
     error!(Cancelled, "the iterator was dropped or initialized anew")
 }
 
+fn builder() -> thread::Builder {
+    thread::Builder::new().name("tensorweir-input".into()).stack_size(STACK_BYTES)
+}
+
+fn no_thread(cause: std::io::Error) -> Error {
+    error!(ResourceExhausted, "no thread for the input pipeline: {cause}")
+}
+
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    let thread = thread::Builder::new().name("tensorweir-input".into()).stack_size(STACK_BYTES);
-    thread.spawn(work).map_err(|cause| error!(ResourceExhausted, "no thread for the input pipeline: {cause}"))
+    builder().spawn(work).map_err(no_thread)
+}
+
+/// Runs `work`, which recurses through `depth` stages, where the stack is sure to hold that.
+pub(super) fn with_stack_for<T: Send>(depth: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if depth < 32 {
+        return work();
+    }
+    thread::scope(|scope| {
+        let worker = builder().spawn_scoped(scope, || catch_panic(work)).map_err(no_thread)?;
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// Ends a waiting kernel with the result of `work`, which may block.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tensorweir_core::runtime::CancelToken;
 
+use super::crew::with_stack_for;
 use super::meter::nanos_since;
 use super::{Ahead, Amount, Context, Next, Pace, Stage, Statistics, Tape};
 use crate::support::prelude::*;
@@ -33,7 +34,7 @@ impl Pass {
             _ if stage.is_pure() && cx.may_prefetch() => Amount::Tuned,
             _ => Amount::Fixed(0),
         };
-        let ahead = Ahead::open(&cx, stage, None, true, Pace::prefetching(&cx, buffer))?;
+        let ahead = with_stack_for(stage.depth(), || Ahead::open(&cx, stage, None, true, Pace::prefetching(&cx, buffer)))?;
         Ok(Pass { stage: stage.clone(), cx, ahead, first_request: OnceLock::new(), waited_nanos: Arc::default() })
     }
 
@@ -103,7 +104,7 @@ impl Pass {
     fn transfer(&self, tape: &mut Tape) -> Result<()> {
         let version = tape.value(POSITION_VERSION)?;
         ensure!(version == POSITION_VERSION, InvalidArgument, "the position has the unknown format {version}");
-        self.ahead.transfer_pipeline(tape, &self.stage)
+        with_stack_for(self.stage.depth(), || self.ahead.transfer_pipeline(tape, &self.stage))
     }
 }
 

@@ -94,6 +94,10 @@ impl Stage {
         self.0.kind
     }
 
+    pub(super) fn depth(&self) -> usize {
+        self.0.lineage.depth
+    }
+
     pub(crate) fn cardinality(&self) -> Cardinality {
         self.0.cardinality
     }
