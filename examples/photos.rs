@@ -19,7 +19,7 @@ const EPOCHS: i64 = 5;
 fn pack(photos: &str, shards: &str) -> Result<usize> {
     let (mut paths, mut labels) = (Vec::new(), Vec::new());
     let mut folders = storage::list(photos)?;
-    folders.retain(|entry| entry.metadata().is_folder());
+    folders.retain(|entry| entry.is_folder());
     for (label, folder) in (0_i64..).zip(&folders) {
         let found = storage::glob(format!("{photos}/{}/*.jpg", folder.name().display()))?;
         paths.extend(found.iter().map(|path| Bytes::from(path.display().to_string())));
@@ -35,7 +35,9 @@ fn pack(photos: &str, shards: &str) -> Result<usize> {
     let mut writer = ShardedWriter::create(format!("{shards}/photos"), 8, Compression::None)?;
     for photo in Session::new(&g)?.run(&[], small)? {
         let (jpeg, label) = photo?;
-        writer.write(&Example::new().with("image", jpeg.scalar::<Bytes>()?).with("label", label.scalar::<i64>()?).encode())?;
+        writer.write(
+            &Example::new().with("image", jpeg.scalar::<Bytes>()?).with("label", label.scalar::<i64>()?).encode(),
+        )?;
     }
     println!("packed {count} photos into {} shards", writer.finish()?.len());
     Ok(folders.len())

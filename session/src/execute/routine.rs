@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tensorweir_core::graph::FunctionBody;
 use tensorweir_core::runtime::{CancelToken, FlushDenormals, Routine};
+use tensorweir_core::wording::listing;
 use tensorweir_core::{DType, Result, Tensor, ensure};
 
 use super::{Environment, Limits, Program};
@@ -31,10 +32,10 @@ impl Routine for PlannedFunction {
         ensure!(
             given.clone().eq(self.arg_types.iter().copied()),
             InvalidArgument,
-            "function {:?} takes {:?}, not {:?}",
+            "function {:?} takes ({}), not ({})",
             self.name,
-            self.arg_types,
-            given.collect::<Vec<_>>()
+            listing(&self.arg_types, 12),
+            listing(given, 12)
         );
         let mut args: smallvec::SmallVec<[_; 4]> = args.into_iter().map(Some).collect();
         let _mode = FlushDenormals::begin();

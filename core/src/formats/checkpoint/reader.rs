@@ -48,7 +48,7 @@ impl CheckpointReader {
     /// The type of a tensor, or `Unimplemented` if it is one that tensorweir lacks.
     pub fn dtype(&self, name: &str) -> Result<DType> {
         let dtype = dtype_from_number(self.entry(name)?.dtype).map_err(|error| self.about(name, error))?;
-        if matches!(dtype, DType::Resource | DType::Variant) {
+        if dtype == DType::Resource {
             return Err(self.about(name, error!(Unimplemented, "stored {dtype} tensors are not supported")));
         }
         Ok(dtype)

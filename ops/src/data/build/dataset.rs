@@ -192,12 +192,14 @@ impl<'g, E: Structure<'g>> Dataset<'g, E> {
     }
 
     pub(super) fn check_same_types(&self, other: &Dataset<'g, E>) -> Result<()> {
-        let [own, theirs] = [self, other].map(|dataset| Vec::from_iter(dataset.components.iter().map(|c| c.0.dtype())));
+        let [own, theirs] = [self, other].map(|dataset| {
+            tensorweir_core::wording::listing(dataset.components.iter().map(|(like, _)| like.dtype()), usize::MAX)
+        });
         let is_moot = self.handle.is_poisoned() || other.handle.is_poisoned();
         ensure!(
             own == theirs || is_moot,
             InvalidArgument,
-            "one dataset has elements of {own:?}, the other of {theirs:?}"
+            "one dataset has elements of [{own}], the other of [{theirs}]"
         );
         Ok(())
     }

@@ -34,17 +34,15 @@ impl Pass {
             _ if stage.is_pure() && cx.may_prefetch() => Amount::Tuned,
             _ => Amount::Fixed(0),
         };
-        let ahead = with_stack_for(stage.depth(), || Ahead::open(&cx, stage, None, true, Pace::prefetching(&cx, buffer)))?;
+        let ahead =
+            with_stack_for(stage.depth(), || Ahead::open(&cx, stage, None, true, Pace::prefetching(&cx, buffer)))?;
         Ok(Pass { stage: stage.clone(), cx, ahead, first_request: OnceLock::new(), waited_nanos: Arc::default() })
     }
 
     /// A pass that goes on from a [`position`](Pass::position) of one over the same pipeline.
     pub fn resumed(stage: &Stage, position: Bytes) -> Result<Pass> {
-        let (pass, mut tape) = (Pass::new(stage)?, Tape::Restoring(position));
-        pass.transfer(&mut tape)?;
-        let is_used_up = matches!(tape, Tape::Restoring(rest) if rest.is_empty());
-        ensure!(is_used_up, InvalidArgument, "the position is that of another pipeline");
-        Ok(pass)
+        let pass = Pass::new(stage)?;
+        Tape::restore(position, |tape| pass.transfer(tape)).map(|()| pass)
     }
 
     /// The dataset.
@@ -71,12 +69,7 @@ impl Pass {
 
     /// All that is needed to go on from here, the contents of buffers included.
     pub fn position(&self) -> Result<Bytes> {
-        let mut tape = Tape::Saving(Vec::new());
-        self.transfer(&mut tape)?;
-        Ok(match tape {
-            Tape::Saving(bytes) => bytes.into(),
-            Tape::Restoring(bytes) => bytes,
-        })
+        Tape::save(|tape| self.transfer(tape))
     }
 
     /// Where the time has gone so far.

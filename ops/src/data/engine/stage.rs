@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tensorweir_core::Variant;
 use tensorweir_core::proto::DatasetOptionsProto;
 
-use super::{Closure, Context, Cursor, Function, Reader, Seeds, Tape};
+use super::{CachedSeeds, Closure, Context, Cursor, Function, Reader, Seeds, Tape};
 use crate::support::prelude::*;
 
 /// Opening, reading and dropping all recurse into the inputs.
@@ -118,24 +118,35 @@ impl Stage {
         Stage(Arc::new(definition))
     }
 
-    /// Makes every shuffle up to here take its first order again.
-    pub(crate) fn rewind(&self) {
-        self.0.lineage.seeds.iter().for_each(Seeds::rewind);
+    /// Notes that a cache begins to fill from this dataset.
+    pub(crate) fn begin_caching(&self) -> CachedSeeds {
+        CachedSeeds::new(&self.0.lineage.seeds)
     }
 
-    /// Transfers the position of a pass over a whole pipeline, with how many passes each shuffle has begun. That
-    /// count comes last, since restoring begins passes too.
-    pub(crate) fn transfer(&self, tape: &mut Tape, position: impl FnOnce(&mut Tape) -> Result<()>) -> Result<()> {
+    /// Transfers the position of a pass over a whole pipeline, with the seeds of its later passes. Those are saved
+    /// after the cursors, when all have come to rest, but restored before them.
+    pub(crate) fn transfer(&self, tape: &mut Tape, cursors: impl FnOnce(&mut Tape) -> Result<()>) -> Result<()> {
         let seeds = &self.0.lineage.seeds;
-        let count = tape.value(seeds.len())?;
-        ensure!(
-            count == seeds.len(),
-            InvalidArgument,
-            "the position is that of another pipeline, with {count} shuffles"
-        );
-        seeds.iter().try_for_each(|seeds| seeds.transfer_origin(tape))?;
-        position(tape)?;
-        seeds.iter().try_for_each(|seeds| seeds.transfer_progress(tape))
+        let transfer_seeds = |tape: &mut Tape| {
+            let count = tape.value(seeds.len())?;
+            ensure!(
+                count == seeds.len(),
+                InvalidArgument,
+                "the position is that of another pipeline, with {count} shuffles"
+            );
+            seeds.iter().map(|seeds| seeds.transfer(tape)).collect::<Result<Vec<_>>>()
+        };
+        if !tape.is_restoring() {
+            return tape.field(&mut Tape::save(cursors)?).and_then(|()| transfer_seeds(tape).map(drop));
+        }
+        let (saved, drawn) = (tape.value(Bytes::new())?, transfer_seeds(tape)?);
+        Tape::restore(saved, cursors)?;
+        seeds
+            .iter()
+            .zip(drawn)
+            .filter_map(|(seeds, drawn)| Some((seeds, drawn?)))
+            .for_each(|(seeds, drawn)| seeds.set_drawn(drawn));
+        Ok(())
     }
 }
 

@@ -15,6 +15,25 @@ pub enum Tape {
 }
 
 impl Tape {
+    pub(super) fn save(transfer: impl FnOnce(&mut Tape) -> Result<()>) -> Result<Bytes> {
+        let mut tape = Tape::Saving(Vec::new());
+        transfer(&mut tape).map(|()| tape.into_bytes())
+    }
+
+    pub(super) fn restore(saved: Bytes, transfer: impl FnOnce(&mut Tape) -> Result<()>) -> Result<()> {
+        let mut tape = Tape::Restoring(saved);
+        transfer(&mut tape)?;
+        ensure!(tape.into_bytes().is_empty(), InvalidArgument, "the position is that of another pipeline");
+        Ok(())
+    }
+
+    fn into_bytes(self) -> Bytes {
+        match self {
+            Tape::Saving(written) => written.into(),
+            Tape::Restoring(unread) => unread,
+        }
+    }
+
     pub fn is_restoring(&self) -> bool {
         matches!(self, Tape::Restoring(_))
     }

@@ -10,7 +10,7 @@ use tensorweir_core::storage::{self, WriteMode, Writer};
 
 use super::prelude::*;
 use super::shuffle::DUMMY_SEED_GENERATOR;
-use crate::data::engine::Stored;
+use crate::data::engine::{CachedSeeds, Stored};
 use crate::files::path_of;
 
 pub(crate) static OPS: &[&Op] = &[
@@ -51,7 +51,7 @@ enum Draft {
 enum Mode {
     Reading(Box<dyn Iterator<Item = Result<Item>> + Send>),
     /// There is no draft once the cache is whole, or an element could not be kept.
-    Filling(Reader, Option<Box<Draft>>),
+    Filling(Reader, Option<Box<(Draft, CachedSeeds)>>),
 }
 
 struct Cache {
@@ -81,7 +81,8 @@ impl Cache {
                 Draft::File(RecordWriter::new(Writer::create(path, WriteMode::Atomic)?, Compression::None))
             }
         };
-        Ok(Mode::Filling(self.stage.open(&self.cx)?, Some(Box::new(draft))))
+        let draft = Box::new((draft, self.stage.begin_caching()));
+        Ok(Mode::Filling(self.stage.open(&self.cx)?, Some(draft)))
     }
 }
 
@@ -117,10 +118,10 @@ impl Cursor for Cache {
             Some(Mode::Filling(input, draft)) => {
                 let item = input.next()?;
                 if let Some(mut open) = draft.take() {
-                    item.iter().try_for_each(|item| open.push(item))?;
+                    item.iter().try_for_each(|item| open.0.push(item))?;
                     // A reader that takes exactly all the elements never asks for the end.
                     match item.is_none() || self.stage.cardinality() == Cardinality::Finite(self.given + 1) {
-                        true => open.commit()?,
+                        true => open.0.commit().map(|()| open.1.keep())?,
                         false => *draft = Some(open),
                     }
                 }
@@ -136,9 +137,6 @@ impl Cursor for Cache {
     /// A checkpoint does not hold the cache. A restored pass reads up to its place again, which refills it.
     fn transfer(&mut self, tape: &mut Tape) -> Result<()> {
         let given = tape.value(self.given)?;
-        if tape.is_restoring() {
-            self.stage.rewind();
-        }
         while self.given < given {
             match self.next() {
                 Ok(None) => break,
