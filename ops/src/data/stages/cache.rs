@@ -121,7 +121,10 @@ impl Cursor for Cache {
                     item.iter().try_for_each(|item| open.0.push(item))?;
                     // A reader that takes exactly all the elements never asks for the end.
                     match item.is_none() || self.stage.cardinality() == Cardinality::Finite(self.given + 1) {
-                        true => open.0.commit().map(|()| open.1.keep())?,
+                        true => {
+                            let (whole, seeds) = *open;
+                            whole.commit().map(|()| seeds.keep())?;
+                        }
                         false => *draft = Some(open),
                     }
                 }
