@@ -20,6 +20,8 @@ pub(super) static OPS: &[&Op] = &[
     &ITERATOR.renamed("Iterator"),
     &ANONYMOUS,
     &ANONYMOUS.renamed("AnonymousIterator"),
+    &ANONYMOUS_WITH_DELETER,
+    &DELETE,
     &ONE_SHOT,
     &MAKE_ITERATOR,
     &GET_NEXT,
@@ -75,6 +77,24 @@ static ANONYMOUS: Op = handle_op("AnonymousIteratorV3").attrs(&[TYPES, SHAPES]).
     let name = setup.name().to_owned();
     Ok(Kernel::single(move |_| Ok(ResourceHandle::new(&name, IteratorCell::default()).into())))
 });
+
+/// An iterator ends with its last handle here, so the deleter holds nothing.
+static ANONYMOUS_WITH_DELETER: Op =
+    ANONYMOUS.renamed("AnonymousIteratorV2").outputs(&["handle: resource", "deleter: variant"]).kernel(|setup| {
+        let name = setup.name().to_owned();
+        Ok(Kernel::new(move |cx| {
+            set_outputs(
+                cx,
+                [Tensor::from(ResourceHandle::new(&name, IteratorCell::default())), Variant::new(()).into()],
+            )
+        }))
+    });
+
+static DELETE: Op = Op::new("DeleteIterator")
+    .inputs(&["handle: resource", "deleter: variant"])
+    .kernel(|_| Ok(Kernel::new(|cx| IteratorCell::of(cx.input(0)).map(|cell| cell.replace(None)))))
+    .stateful()
+    .no_gradient();
 
 pub(super) static ONE_SHOT: Op = handle_op("OneShotIterator")
     .attrs(&[

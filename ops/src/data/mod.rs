@@ -1,6 +1,7 @@
 //! Input pipelines: TensorFlow's `tf.data`.
 
 mod build;
+mod consumers;
 mod engine;
 mod iterator;
 mod spec;
@@ -18,16 +19,24 @@ pub use engine::{StageStatistics, Statistics};
 
 pub(crate) static FAMILY: crate::Family = &[
     iterator::OPS,
+    consumers::OPS,
     stages::batch::OPS,
     stages::cache::OPS,
     stages::combine::OPS,
     stages::count::OPS,
+    stages::csv::OPS,
     stages::files::OPS,
     stages::filter::OPS,
     stages::interleave::OPS,
     stages::map::OPS,
     stages::memory::OPS,
     stages::padded_batch::OPS,
+    stages::parse::OPS,
+    stages::rebatch::OPS,
+    stages::sample::OPS,
+    stages::scan::OPS,
     stages::shuffle::OPS,
+    stages::sparse::OPS,
     stages::tuning::OPS,
+    stages::window::OPS,
 ];

@@ -8,7 +8,7 @@ mod columns;
 mod features;
 mod keys;
 mod lists;
-mod ops;
+pub(crate) mod ops;
 mod sequences;
 
 pub use builders::*;

@@ -10,7 +10,7 @@ use crate::support::prelude::*;
 pub(super) static OPS: &[&Op] =
     &[&PARSE_V2, &PARSE, &PARSE_SINGLE, &PARSE_SEQUENCE_V2, &PARSE_SEQUENCE, &PARSE_SINGLE_SEQUENCE];
 
-const fn types(name: &'static str) -> Attr {
+pub(crate) const fn types(name: &'static str) -> Attr {
     Attr::dtypes(name, DTypes::of(&[DType::F32, DType::I64, DType::String]))
 }
 
@@ -22,7 +22,7 @@ const fn count_or_zero(name: &'static str) -> Attr {
     Attr::int_or(name, 0).at_least(0)
 }
 
-pub(super) static PARSE_V2: Op = Op::new("ParseExampleV2")
+pub(crate) static PARSE_V2: Op = Op::new("ParseExampleV2")
     .inputs(&[
         "serialized: string",
         "names: string",

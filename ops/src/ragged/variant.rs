@@ -101,7 +101,7 @@ static TO_VARIANT_GRADIENT: Op = Op::new("RaggedTensorToVariantGradient")
     })
     .no_gradient();
 
-fn wrapped(tensors: Vec<Tensor>) -> Variant {
+pub(crate) fn wrapped(tensors: Vec<Tensor>) -> Variant {
     Variant::new(PortableVariant { type_name: RAGGED_TYPE.into(), metadata: Bytes::new(), tensors })
 }
 

@@ -145,8 +145,7 @@ impl<'a> Importer<'a> {
         let def = call.as_ref().unwrap_or(def);
         let op = self.registry.get(&def.op);
         let attrs = self.attrs(def, op);
-        let unsupported =
-            || Defect { op_name: def.op.clone(), error: error!(NotFound, "op {} is not supported", def.op) };
+        let unsupported = || Defect { op_name: def.op.clone(), error: unknown_op(&def.op) };
         let input =
             |port: &Port| self.replacements.get(port).copied().unwrap_or(Port { node: self.ids[port.node], ..*port });
         Ok(Node {
@@ -251,4 +250,12 @@ fn require_output<'n>(source: &'n mut Node, index: usize, consumer: &str) -> Res
     ensure!(exists, InvalidArgument, "node {consumer:?} uses output {index} of {:?}, which has {count}", source.name);
     source.outputs.resize(count.max(index + 1), OutputInfo::UNTYPED);
     Ok(&mut source.outputs[index])
+}
+
+fn unknown_op(name: &str) -> crate::Error {
+    if !matches!(name, "PyFunc" | "PyFuncStateless" | "EagerPyFunc" | "GeneratorDataset") {
+        return error!(NotFound, "op {name} is not supported");
+    }
+    let remedy = "give the data through Dataset::from_iterator, or write the function as a custom op";
+    error!(NotFound, "op {name} is not supported, since it runs Python code that is not in the graph; {remedy}")
 }

@@ -24,25 +24,8 @@ impl<'g, E: Structure<'g>> Dataset<'g, E> {
         (op, name, attr): (&'static Op, &str, &'static str),
         build: impl FnOnce(E) -> (Vec<Output<'g>>, R),
     ) -> (NodeBuilder<'g>, R) {
-        let (graph, mut built) = (self.graph(), None);
-        let enclosed = graph.enclose(&format!("{name}_fn"), &self.components, |args| {
-            let (results, rest) = build(unpacked(graph, &self.form, args));
-            built = Some(rest);
-            ensure!(!results.is_empty(), InvalidArgument, "the function gives no tensor");
-            Ok(results)
-        });
-        let node = self.start(op, name);
-        let function = enclosed.and_then(|enclosed| {
-            let (captures, awaited) = Enclosed::captures(&[&enclosed]);
-            Ok((enclosed.to_function(&captures, &[])?, captures, awaited))
-        });
-        let node = match function {
-            Ok((function, captures, awaited)) => {
-                awaited.into_iter().fold(node.inputs(captures).attr(attr, function), NodeBuilder::after)
-            }
-            Err(error) => node.inputs([graph.mistake(error)]),
-        };
-        (node, built.expect("the closure is always called"))
+        let (graph, node) = (self.graph(), self.start(op, name));
+        with_function(graph, node, (name, attr), &self.components, |args| build(unpacked(graph, &self.form, args)))
     }
 
     #[track_caller]
@@ -127,6 +110,35 @@ impl<'g, E: Structure<'g>> Dataset<'g, E> {
             None => node,
         })
     }
+}
+
+/// Gives a node a function of `params` under the attribute `attr`, and the tensors that it captures.
+#[track_caller]
+pub(super) fn with_function<'g, R>(
+    graph: &'g Graph,
+    node: NodeBuilder<'g>,
+    (name, attr): (&str, &'static str),
+    params: &[(Output<'g>, PartialShape)],
+    build: impl FnOnce(&[Output<'g>]) -> (Vec<Output<'g>>, R),
+) -> (NodeBuilder<'g>, R) {
+    let mut built = None;
+    let enclosed = graph.enclose(&format!("{name}_fn"), params, |args| {
+        let (results, rest) = build(args);
+        built = Some(rest);
+        ensure!(!results.is_empty(), InvalidArgument, "the function gives no tensor");
+        Ok(results)
+    });
+    let function = enclosed.and_then(|enclosed| {
+        let (captures, awaited) = Enclosed::captures(&[&enclosed]);
+        Ok((enclosed.to_function(&captures, &[])?, captures, awaited))
+    });
+    let node = match function {
+        Ok((function, captures, awaited)) => {
+            awaited.into_iter().fold(node.inputs(captures).attr(attr, function), NodeBuilder::after)
+        }
+        Err(error) => node.inputs([graph.mistake(error)]),
+    };
+    (node, built.expect("the closure is always called"))
 }
 
 fn with_packed<'g, F: Structure<'g>>(element: F) -> (F, Vec<Output<'g>>) {

@@ -3,6 +3,7 @@
 mod batching;
 mod dataset;
 mod functions;
+mod grouping;
 mod iterator;
 mod options;
 mod sources;

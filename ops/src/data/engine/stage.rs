@@ -64,10 +64,8 @@ struct Lineage {
 impl Stage {
     /// The dataset in a tensor.
     pub fn of(tensor: &Tensor) -> Result<Stage> {
-        let stage =
-            tensor.as_slice::<Variant>().ok().filter(|_| tensor.rank() == 0).and_then(|only| only[0].get().ok());
-        stage
-            .cloned()
+        let only = tensor.as_slice::<Variant>().ok().filter(|_| tensor.rank() == 0).map(|only| &only[0]);
+        only.and_then(|only| only.get().ok().cloned().or_else(|| crate::data::stages::window::stage_of_window(only)))
             .ok_or_else(|| error!(InvalidArgument, "a {}{} tensor is no dataset", tensor.dtype(), tensor.shape()))
     }
 

@@ -4,7 +4,13 @@ use super::memory::{common_rows, row_of_each};
 use super::prelude::*;
 use crate::lists::pieces::stacked;
 
-pub(crate) static OPS: &[&Op] = &[&BATCH_V1, &BATCH, &PARALLEL_BATCH, &UNBATCH];
+pub(crate) static OPS: &[&Op] = &[
+    &BATCH_V1,
+    &BATCH,
+    &PARALLEL_BATCH,
+    &UNBATCH,
+    &UNBATCH.renamed("ExperimentalUnbatchDataset").attrs(&[TYPES, SHAPES]),
+];
 
 pub(crate) const PARALLEL_COPY: Attr = Attr::flag("parallel_copy", false);
 

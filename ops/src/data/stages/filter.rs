@@ -4,7 +4,18 @@ use tensorweir_core::Code;
 
 use super::prelude::*;
 
-pub(crate) static OPS: &[&Op] = &[&FILTER, &TAKE_WHILE, &IGNORE_ERRORS];
+pub(crate) static OPS: &[&Op] = &[
+    &FILTER,
+    &TAKE_WHILE,
+    &IGNORE_ERRORS,
+    &IGNORE_ERRORS.renamed("ExperimentalIgnoreErrorsDataset"),
+    &TAKE_WHILE.renamed("ExperimentalTakeWhileDataset").attrs(&[
+        Attr::function("predicate"),
+        CAPTURED_TYPES,
+        TYPES,
+        SHAPES,
+    ]),
+];
 
 pub(crate) static FILTER: Op = dataset_op("FilterDataset")
     .inputs(&["input_dataset: variant", "other_arguments: Targuments"])

@@ -94,10 +94,21 @@ impl Mapping {
         captured: std::ops::Range<usize>,
         calls: Option<Amount>,
     ) -> Result<Stage> {
+        let (cardinality, open) = self.parts(&mut recipe, captured, calls)?;
+        recipe.finish(cardinality, open)
+    }
+
+    /// What makes the stage, for an op of which it is only a part.
+    pub fn parts(
+        &self,
+        recipe: &mut Recipe<'_, '_>,
+        captured: std::ops::Range<usize>,
+        calls: Option<Amount>,
+    ) -> Result<(Cardinality, impl Fn(&Context) -> Result<Map> + Send + Sync + use<>)> {
         let (input, function) = (recipe.stage(0)?, recipe.closure(&self.function, captured));
         let Mapping { order, preserves_count, is_synchronous, .. } = *self;
         let is_unobserved = function.is_pure() && input.is_pure() && !is_synchronous;
-        recipe.finish(if preserves_count { input.cardinality() } else { Cardinality::Unknown }, move |cx| {
+        Ok((if preserves_count { input.cardinality() } else { Cardinality::Unknown }, move |cx: &Context| {
             let (pace, is_ordered) = match calls {
                 Some(calls) => (Pace::mapping(cx, calls, function.is_pure()), order.unwrap_or(cx.is_ordered())),
                 None if is_unobserved && cx.may_parallelize() => (Pace::mapping(cx, Amount::Tuned, true), true),
@@ -105,11 +116,11 @@ impl Mapping {
             };
             Ahead::open(cx, &input, Some(Arc::clone(&function)), is_ordered, pace)
                 .map(|ahead| Map { ahead, preserves_count })
-        })
+        }))
     }
 }
 
-struct Map {
+pub(crate) struct Map {
     ahead: Ahead,
     /// If not, the function may end the dataset by reading past the end of something else.
     preserves_count: bool,

@@ -4,6 +4,7 @@ pub(super) mod batch;
 pub(super) mod cache;
 pub(super) mod combine;
 pub(super) mod count;
+pub(super) mod csv;
 pub(super) mod files;
 pub(super) mod filter;
 pub(super) mod generator;
@@ -11,8 +12,14 @@ pub(super) mod interleave;
 pub(super) mod map;
 pub(super) mod memory;
 pub(super) mod padded_batch;
+pub(super) mod parse;
+pub(super) mod rebatch;
+pub(super) mod sample;
+pub(super) mod scan;
 pub(super) mod shuffle;
+pub(super) mod sparse;
 pub(super) mod tuning;
+pub(super) mod window;
 
 /// What the files of dataset ops share.
 pub(super) mod prelude {

@@ -9,8 +9,16 @@ use super::map::parallel_calls;
 use super::prelude::*;
 use crate::data::engine::AUTOTUNE;
 
-pub(crate) static OPS: &[&Op] =
-    &[&FLAT_MAP, &INTERLEAVE, &PARALLEL_V2, &PARALLEL_V3, &PARALLEL_INTERLEAVE, &LEGACY_V1, &LEGACY_V2];
+pub(crate) static OPS: &[&Op] = &[
+    &FLAT_MAP,
+    &INTERLEAVE,
+    &PARALLEL_V2,
+    &PARALLEL_V3,
+    &PARALLEL_INTERLEAVE,
+    &LEGACY_V1,
+    &LEGACY_V2,
+    &LEGACY_V1.renamed("ExperimentalParallelInterleaveDataset").attrs(SEQUENTIAL_ATTRS.split_at(4).0),
+];
 
 const SEQUENTIAL_ATTRS: &[Attr] = &[FUNCTION, CAPTURED_TYPES, TYPES, SHAPES, METADATA];
 const PARALLEL_ATTRS: &[Attr] = &[FUNCTION, DETERMINISTIC, CAPTURED_TYPES, TYPES, SHAPES, METADATA];
