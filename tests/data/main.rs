@@ -1,6 +1,7 @@
 //! Input pipelines.
 
 mod files;
+mod grouping;
 mod iterators;
 mod mistakes;
 mod random_pipelines;

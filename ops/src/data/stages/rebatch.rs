@@ -1,7 +1,9 @@
 //! Batches that are mapped in the same stage, or cut to new sizes.
 
+use tensorweir_core::Code;
+
 use super::batch::{Batch, stack};
-use super::map::{Mapping, PRESERVES_COUNT, parallel_calls};
+use super::map::{Map, Mapping, PRESERVES_COUNT, parallel_calls};
 use super::memory::common_rows;
 use super::prelude::*;
 use crate::lists::pieces::{common_row_shape, concatenated, vector};
@@ -34,13 +36,37 @@ static MAP_AND_BATCH: Op = dataset_op("MapAndBatchDataset")
             let (size, calls) = (recipe.count(first, "batch_size", 1)?, parallel_calls(&recipe, first + 1)?);
             let drops_rest: bool = recipe.scalar(first + 2, "drop_remainder")?;
             let (count, open) = mapping.parts(&mut recipe, 1..first, Some(calls))?;
-            let mapped = Stage::source("map", count, open);
+            let mapped = Stage::source("map", count, move |cx| Ok(WholeBatches { map: open(cx)?, size, place: 0 }));
             let batches = |count: u64| if drops_rest { count / size as u64 } else { count.div_ceil(size as u64) };
             recipe.finish(count.map(batches), move |cx| {
                 Ok(Batch { input: mapped.open(cx)?, size, drops_rest, join: Arc::new(stack) })
             })
         })
     });
+
+/// As in TensorFlow, a failure uses up the rest of its batch.
+struct WholeBatches {
+    map: Map,
+    size: usize,
+    /// Always zero between batches, where positions are saved.
+    place: usize,
+}
+
+impl Cursor for WholeBatches {
+    fn next(&mut self) -> Next {
+        self.place = (self.place + 1) % self.size;
+        let next = self.map.next();
+        while next.is_err() && self.place > 0 {
+            let goes_on = self.map.next().map_or_else(|error| error.code() != Code::Cancelled, |item| item.is_some());
+            self.place = if goes_on { (self.place + 1) % self.size } else { 0 };
+        }
+        next
+    }
+
+    fn transfer(&mut self, tape: &mut Tape) -> Result<()> {
+        self.map.transfer(tape)
+    }
+}
 
 static REBATCH: Op = dataset_op("RebatchDatasetV2")
     .inputs(&["input_dataset: variant", "batch_sizes: int64", "drop_remainder: bool"])

@@ -21,6 +21,7 @@ pub(crate) static OPS: &[&Op] = &[
         "optimizations_disabled: string",
         "optimizations_default: string",
     ]),
+    &hint("RewriteDataset").inputs(&["input_dataset: variant", "rewrite_name: string"]),
     &hint("FinalizeDataset").attrs(&[Attr::flag("has_captured_ref", false), TYPES, SHAPES]),
     &hint("MaxIntraOpParallelismDataset").inputs(&["input_dataset: variant", "max_intra_op_parallelism: int64"]),
     &hint("PrivateThreadPoolDataset").inputs(&["input_dataset: variant", "num_threads: int64"]),

@@ -118,6 +118,6 @@ fn default_lanes(calls: Option<Amount>) -> usize {
     match calls {
         None => cores,
         Some(Amount::Fixed(calls)) => calls.min(cores),
-        Some(Amount::Tuned) => (2 * cores).div_ceil(3),
+        Some(Amount::Tuned) => cores.div_ceil(3),
     }
 }
