@@ -60,6 +60,11 @@ pub mod data {
     pub const AUTOTUNE: Count = Count::Autotune;
 }
 
+/// Seeing inside a run. Start at [`Tracer`](trace::Tracer).
+pub mod trace {
+    pub use tensorweir_session::{Activity, NodeTrace, Trace, Tracer, Transfer};
+}
+
 /// What it takes to define an op of your own. Start at [`Op`](custom::Op).
 pub mod custom {
     pub use tensorweir_core::graph::{FunctionBody, Input, NodeBuilder};
@@ -110,6 +115,7 @@ pub mod prelude {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/data.md")]
+#[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/records.md")]
 struct Manual;

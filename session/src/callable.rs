@@ -22,7 +22,7 @@ impl<V: Fetched> Callable<V> {
         self.call_with(&RunOptions::new(), feeds)
     }
 
-    /// Like [`call`](Callable::call), with a timeout or cancellation.
+    /// Like [`call`](Callable::call), with a timeout, cancellation, tracing or checks.
     pub fn call_with(&self, options: &RunOptions, feeds: &[Tensor]) -> Result<V> {
         let (wanted, given) = (self.program.feed_count(), feeds.len());
         ensure!(wanted == given, InvalidArgument, "the callable takes {wanted} feeds, but was given {given}");
@@ -34,6 +34,11 @@ impl<V: Fetched> Callable<V> {
     /// the devices.
     pub fn placement(&self) -> Vec<Placement> {
         self.program.placement()
+    }
+
+    /// Those nodes as a drawing in Graphviz's DOT language, with a box for each device.
+    pub fn to_dot(&self) -> String {
+        self.program.to_dot()
     }
 }
 

@@ -14,6 +14,7 @@ mod plan;
 mod rendezvous;
 mod request;
 mod session;
+mod trace;
 
 pub use callable::Callable;
 pub use fetches::{Fetched, Fetches, NamedTarget, TensorId, target};
@@ -23,3 +24,4 @@ pub use partial_run::PartialRun;
 pub use pipeline::{Elements, Pipeline};
 pub use plan::{Pass, Placement};
 pub use session::Session;
+pub use trace::{Activity, NodeTrace, Trace, Tracer, Transfer};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tensorweir_core::runtime::CancelToken;
 
-use crate::Pass;
+use crate::{Pass, Tracer};
 
 /// How a session is set up.
 #[derive(Clone, Debug)]
@@ -105,17 +105,19 @@ impl SessionOptions {
     }
 }
 
-/// What can end one run early. Kernels that are computing finish first, and their effects stay.
+/// What watches one run, or can end it early. Kernels that are computing then finish first, and their effects stay.
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
     pub(crate) timeout: Option<Duration>,
     pub(crate) cancel: Option<CancelToken>,
+    pub(crate) tracer: Option<Tracer>,
+    pub(crate) checks_numerics: bool,
 }
 
 impl RunOptions {
-    /// No timeout and no cancellation.
+    /// No timeout, cancellation, tracing or checks.
     pub const fn new() -> RunOptions {
-        RunOptions { timeout: None, cancel: None }
+        RunOptions { timeout: None, cancel: None, tracer: None, checks_numerics: false }
     }
 
     /// Fails the run with `DeadlineExceeded` if it is unfinished after this long.
@@ -128,5 +130,18 @@ impl RunOptions {
     #[must_use]
     pub fn cancelled_by(self, token: &CancelToken) -> RunOptions {
         RunOptions { cancel: Some(token.clone()), ..self }
+    }
+
+    /// Records each node's time, thread, device and outputs in `tracer`.
+    #[must_use]
+    pub fn traced_by(self, tracer: &Tracer) -> RunOptions {
+        RunOptions { tracer: Some(tracer.clone()), ..self }
+    }
+
+    /// Whether the first NaN or infinity in a feed or a node's output fails the run with `InvalidArgument`, naming
+    /// the node. Nodes then run one at a time.
+    #[must_use]
+    pub fn check_numerics(self, checks_numerics: bool) -> RunOptions {
+        RunOptions { checks_numerics, ..self }
     }
 }

@@ -14,7 +14,7 @@ use crate::execute::{Environment, Program};
 use crate::partial_run::distinct;
 use crate::plan::{self, Placer, Planning};
 use crate::request::{Collector, Request};
-use crate::{Callable, Fetched, Fetches, PartialRun, RunOptions, SessionOptions, TensorId};
+use crate::{Callable, Fetched, Fetches, PartialRun, RunOptions, SessionOptions, TensorId, Trace, Tracer};
 
 const MOST_DEVICES_OR_THREADS: usize = 1024;
 /// A program that keeps asking for new fetches must not fill the memory with plans.
@@ -74,13 +74,19 @@ impl Session {
         self.run_with(&RunOptions::new(), feeds, fetches)
     }
 
-    /// Like [`run`](Session::run), with a timeout or cancellation.
+    /// Like [`run`](Session::run), with a timeout, cancellation, tracing or checks.
     pub fn run_with<F: Fetches>(&self, options: &RunOptions, feeds: &[Feed], fetches: F) -> Result<F::Values> {
         let mut collector = self.collector();
         feeds.iter().try_for_each(|feed| collector.feed(feed))?;
         let layout = fetches.collect(&mut collector)?;
         let tensors = self.program(&collector.request)?.run(&|index| feeds[index].value(), options)?;
         Ok(F::Values::assemble(&layout, &mut tensors.into_iter()))
+    }
+
+    /// Like [`run`](Session::run), and also gives what each node did.
+    pub fn run_traced<F: Fetches>(&self, feeds: &[Feed], fetches: F) -> Result<(F::Values, Trace)> {
+        let tracer = Tracer::new();
+        self.run_with(&RunOptions::new().traced_by(&tracer), feeds, fetches).map(|values| (values, tracer.take()))
     }
 
     /// Plans a run now, so that calling it later looks nothing up. Write `&[""; 0]` for no feeds.

@@ -7,6 +7,7 @@ mod optimizer;
 mod partial_runs;
 mod random_graphs;
 mod state;
+mod watching;
 
 use tensorweir::custom::NodeBuilder;
 use tensorweir::{Operation, Output, Scheduling, SessionOptions};

@@ -8,6 +8,7 @@ mod dataset;
 mod event;
 mod function;
 mod graph;
+mod step_stats;
 mod tensor;
 mod variant;
 
@@ -21,5 +22,9 @@ pub use graph::{
     AttrProto, AttrProtoList, AttrProtoValue, FunctionLibrary, GraphProto, NameAttrList, NodeDef, VersionDef,
 };
 pub use prost::Message;
+pub use step_stats::{
+    AllocationDescription, AllocatorMemoryUsed, DeviceStepStats, NodeExecStats, NodeOutput, RunMetadata, StepStats,
+    TensorDescription,
+};
 pub use tensor::{ShapeDim, TensorProto, TensorShapeProto, dtype_from_number};
 pub use variant::PortableVariant;

@@ -96,6 +96,7 @@ impl Program {
             own_slots: (0..widest).collect(),
             profile: Profile::new(tasks.len()),
             nodes: step.nodes,
+            fetched: step.fetches,
             devices: environment.planning.devices.clone(),
             pool: Arc::clone(&environment.pool),
             scheduling: environment.scheduling,

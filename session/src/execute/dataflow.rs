@@ -15,7 +15,8 @@ use tensorweir_core::wording::listing;
 use tensorweir_core::{Error, Result, Tensor};
 
 use super::schedule::{Schedule, Ticket};
-use super::{Body, Limits, Program};
+use super::watch::Began;
+use super::{Body, Limits, Program, Task};
 use crate::rendezvous::LocalRendezvous;
 
 struct Run<S> {
@@ -177,9 +178,10 @@ impl<S: Schedule> Run<S> {
         let (inputs, outputs) = (&program.own_inputs[..input_count], &program.own_slots[input_count..slots.len()]);
         let step = StepContext { pool: self.pool(), rendezvous: self.rendezvous.as_ref(), abort: Some(&self.abort) };
         let began = self.is_timed.then(|| (Instant::now(), ThreadPool::loops_shared_by_this_thread()));
+        let watched = self.limits.watch.as_ref().map(|_| Began::now());
         let done = || {
             let run = Arc::clone(self);
-            Done::new(move |outputs| run.resume(ticket, outputs))
+            Done::new(move |outputs| run.resume(ticket, watched, outputs))
         };
         let outcome = catch_panic(|| {
             let cx = &mut KernelContext::new(slots, inputs, outputs, step);
@@ -196,19 +198,30 @@ impl<S: Schedule> Run<S> {
         if let Some((time, loops)) = began {
             program.profile.record(ticket.task, time.elapsed(), ThreadPool::loops_shared_by_this_thread() != loops);
         }
+        let outcome =
+            outcome.and_then(|()| self.observe(task, watched.filter(|_| !task.body.waits()), &slots[input_count..]));
         outcome.map_err(|error| program.blame(error, task, slots[..input_count].iter()))?;
         slots[..input_count].fill(None);
         Ok(())
     }
 
+    #[inline]
+    fn observe(&self, task: &Task, began: Option<Began>, outputs: &[Option<Tensor>]) -> Result<()> {
+        self.limits
+            .watch
+            .as_ref()
+            .zip(began)
+            .map_or(Ok(()), |(watch, began)| watch.observe(&self.program, task, began, outputs))
+    }
+
     /// Takes the results of a waiting task, on whichever thread has them.
-    fn resume(self: &Arc<Self>, ticket: Ticket, outputs: Result<Vec<Tensor>>) {
+    fn resume(self: &Arc<Self>, ticket: Ticket, began: Option<Began>, outputs: Result<Vec<Tensor>>) {
         let task = &self.program.tasks[ticket.task];
         let checked = outputs.and_then(|outputs| {
             let mut outputs: Vec<_> = outputs.into_iter().map(Some).collect();
             outputs.resize(task.output_dtypes.len(), None);
             outputs.iter().enumerate().try_for_each(|(index, output)| task.check_output(index, output))?;
-            Ok(outputs)
+            self.observe(task, began, &outputs).map(|()| outputs)
         });
         let checked = checked.map_err(|error| self.program.blame(error, task, std::iter::empty()));
         let mut state = self.state.lock();

@@ -16,6 +16,14 @@ impl FeedCheck {
         FeedCheck { tensor, dtype: info.is_typed.then_some(info.dtype), shape: info.shape }
     }
 
+    pub fn tensor(&self) -> &FedTensor {
+        &self.tensor
+    }
+
+    pub fn name(&self) -> String {
+        self.tensor.name()
+    }
+
     #[inline]
     pub fn check(&self, value: &Tensor) -> Result<()> {
         let fits = self.dtype.is_none_or(|dtype| dtype == value.dtype()) && self.shape.admits(value.shape());

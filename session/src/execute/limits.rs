@@ -1,16 +1,19 @@
-//! The timeout and the cancellation of one run.
+//! What can end one run early, and what watches it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tensorweir_core::runtime::CancelToken;
 use tensorweir_core::{Error, error};
 
+use super::watch::Watch;
 use crate::RunOptions;
 
 #[derive(Clone)]
 pub(super) struct Limits {
     pub deadline: Option<Instant>,
     pub cancel: Option<CancelToken>,
+    pub watch: Option<Arc<Watch>>,
     timeout: Duration,
 }
 
@@ -20,13 +23,14 @@ impl Limits {
         Limits {
             deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             cancel: options.cancel.clone(),
+            watch: Watch::of(options).map(Arc::new),
             timeout: options.timeout.unwrap_or_default(),
         }
     }
 
     /// The same deadline, with another token.
     pub fn cancelled_by(&self, token: &CancelToken) -> Limits {
-        Limits { cancel: Some(token.clone()), ..*self }
+        Limits { cancel: Some(token.clone()), watch: self.watch.clone(), ..*self }
     }
 
     #[inline]

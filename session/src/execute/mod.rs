@@ -2,6 +2,7 @@
 
 mod compile;
 mod dataflow;
+mod dot;
 mod feed_check;
 mod frames;
 mod limits;
@@ -10,6 +11,7 @@ mod profile;
 mod routine;
 mod schedule;
 mod straight_line;
+mod watch;
 
 use std::sync::Arc;
 
@@ -26,7 +28,7 @@ use tensorweir_core::op::{Done, InputSlot, KernelContext};
 use tensorweir_core::runtime::{Device, FlushDenormals, ThreadPool};
 use tensorweir_core::{Code, DType, DeviceSpec, Error, Result, Shape, Tensor, error};
 
-use crate::plan::{Planning, StepNode};
+use crate::plan::{Planning, StepNode, Value};
 use crate::{Placement, RunOptions, Scheduling};
 
 /// What all programs of a session share.
@@ -44,6 +46,7 @@ pub(crate) struct Program {
     pool: Arc<ThreadPool>,
     scheduling: Scheduling,
     nodes: Vec<StepNode>,
+    fetched: Vec<Value>,
     feeds: Vec<FeedCheck>,
     constants: Vec<Tensor>,
     tasks: Vec<Task>,
@@ -108,20 +111,27 @@ impl Program {
     /// Gives one tensor for each fetch.
     pub fn run<'t>(self: &Arc<Self>, feeds: &dyn Fn(usize) -> &'t Tensor, options: &RunOptions) -> Result<Vec<Tensor>> {
         self.feeds.iter().enumerate().try_for_each(|(position, feed)| feed.check(feeds(position)))?;
+        if options.checks_numerics {
+            self.check_given(feeds)?;
+        }
         let _mode = FlushDenormals::begin();
         self.run_within(&mut |position| feeds(position).clone(), &Limits::from_now(options))
     }
 
     fn run_within(self: &Arc<Self>, feeds: Feeds<'_>, limits: &Limits) -> Result<Vec<Tensor>> {
         let Program { scheduling, pool, .. } = &**self;
-        let is_sequential = *scheduling == Scheduling::Sequential || pool.threads() == 1;
+        let watch = limits.watch.as_deref();
+        let is_sequential = *scheduling == Scheduling::Sequential
+            || pool.threads() == 1
+            || watch.is_some_and(|watch| watch.checks_numerics);
         let is_timed = !is_sequential && *scheduling == Scheduling::Auto && self.profile.is_due();
         let prefers_parallel =
-            *scheduling == Scheduling::Parallel || (!is_sequential && self.profile.favours_parallel());
-        if let Some(straight_line) = self.straight_line.as_ref().filter(|_| !is_timed && !prefers_parallel) {
+            !is_sequential && (*scheduling == Scheduling::Parallel || self.profile.favours_parallel());
+        let straight_line = self.straight_line.as_ref().filter(|_| !is_timed && !prefers_parallel);
+        if let (Some(straight_line), None) = (straight_line, watch) {
             return straight_line.run(self, feeds, limits);
         }
-        let helpers = if is_sequential { 0 } else { pool.threads() - 1 };
+        let helpers = if is_sequential || straight_line.is_some() { 0 } else { pool.threads() - 1 };
         let given = (0..self.feeds.len()).map(feeds).chain(self.constants.iter().cloned()).collect();
         if self.frames.is_some() {
             return dataflow::run(self, FrameState::new(self, given), limits, helpers, is_timed);
