@@ -8,7 +8,7 @@ use tensorweir::io::{Compression, RecordWriter};
 use tensorweir::prelude::*;
 use tensorweir::{Code, Result};
 
-use crate::{Numbers, elements, text_of};
+use crate::{Numbers, elements, resumable, text_of};
 
 fn write_records(path: &Path, records: &[&str], compression: Compression) -> Result<String> {
     let mut writer = RecordWriter::create_with(path, compression)?;
@@ -18,17 +18,6 @@ fn write_records(path: &Path, records: &[&str], compression: Compression) -> Res
 
 fn texts(dataset: &Numbers<'_>) -> Result<Vec<String>> {
     Ok(elements(dataset)?.iter().map(text_of).collect())
-}
-
-/// Checks that a pass can be resumed after each element.
-fn assert_resumes(dataset: &Numbers<'_>) -> Result<()> {
-    let (all, pipeline) = (elements(dataset)?, Session::new(dataset.graph())?.run(&[], dataset)?);
-    let mut pass = pipeline.iter();
-    for taken in 0..=all.len() {
-        assert_eq!(pipeline.resume(pass.position()?)?.collect::<Result<Vec<_>>>()?, all[taken..]);
-        pass.next();
-    }
-    Ok(())
 }
 
 #[test]
@@ -45,7 +34,7 @@ fn records_come_file_by_file_or_in_turns_under_any_compression() -> Result<()> {
         assert_eq!(texts(&files.read_tf_records(options))?, ["a0", "a1", "b0", "b1", "b2"]);
         let in_turns = files.read_tf_records(options.parallel_reads(2));
         assert_eq!(texts(&in_turns)?, ["a0", "b0", "a1", "b1", "b2"]);
-        assert_resumes(&in_turns)?;
+        resumable(&in_turns)?;
     }
     Ok(())
 }
@@ -81,7 +70,7 @@ fn lines_lose_carriage_returns_and_keep_a_byte_order_mark() -> Result<()> {
     fs::write(&file, "\u{feff}id\r\n\r\na\rb\nlast").unwrap();
     let lines = Dataset::from_text_lines(&g, file.path().to_str().unwrap());
     assert_eq!(texts(&lines)?, ["\u{feff}id", "", "ab", "last"]);
-    assert_resumes(&lines)
+    resumable(&lines).map(drop)
 }
 
 #[test]
@@ -93,7 +82,7 @@ fn fixed_length_records_lie_between_a_header_and_a_footer() -> Result<()> {
         Dataset::from_fixed_length_records(&g, file.path().to_str().unwrap(), layout)
     };
     assert_eq!(texts(&read(2))?, ["aa", "bb", "cc"]);
-    assert_resumes(&read(2))?;
+    resumable(&read(2))?;
     assert!(texts(&read(4)).unwrap_err().message().contains("has 13 bytes"));
     Ok(())
 }

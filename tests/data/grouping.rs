@@ -6,18 +6,7 @@ use tensorweir::random::RandomOptions;
 use tensorweir::sparse::{self, SparseTensorValue};
 use tensorweir::{Code, Result};
 
-use crate::{Numbers, elements, numbers};
-
-/// The elements, after checking that a pass can be resumed before each.
-fn resumable(dataset: &Numbers<'_>) -> Result<Vec<Tensor>> {
-    let (all, pipeline) = (elements(dataset)?, Session::new(dataset.graph())?.run(&[], dataset)?);
-    let mut pass = pipeline.iter();
-    for done in 0..=all.len() {
-        assert_eq!(pipeline.resume(pass.position()?)?.collect::<Result<Vec<_>>>()?, all[done..]);
-        pass.next().transpose()?;
-    }
-    Ok(all)
-}
+use crate::{elements, numbers, resumable};
 
 #[test]
 fn datasets_are_counted_reduced_and_scanned() -> Result<()> {

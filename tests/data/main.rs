@@ -2,6 +2,7 @@
 
 mod files;
 mod grouping;
+mod imported;
 mod iterators;
 mod mistakes;
 mod random_pipelines;
@@ -31,4 +32,15 @@ where
     I: Iterator<Item = i64> + Send + 'static,
 {
     Dataset::from_iterator(g, [(DType::I64, [].into())], move || start().map(|n| [n.into()])).map(|[n]| n)
+}
+
+/// The elements, after checking that a pass can be resumed before each.
+fn resumable(dataset: &Numbers<'_>) -> Result<Vec<Tensor>> {
+    let (all, pipeline) = (elements(dataset)?, Session::new(dataset.graph())?.run(&[], dataset)?);
+    let mut pass = pipeline.iter();
+    for done in 0..=all.len() {
+        assert_eq!(pipeline.resume(pass.position()?)?.collect::<Result<Vec<_>>>()?, all[done..]);
+        pass.next().transpose()?;
+    }
+    Ok(all)
 }

@@ -31,10 +31,10 @@ fn elements_keep_their_form_and_their_static_shapes() -> Result<()> {
 fn ranges_run_in_both_directions_up_to_the_extremes() -> Result<()> {
     let g = tensorweir::graph();
     assert_eq!(numbers(&Dataset::range_by(&g, 7, 0, -3))?, [7, 4, 1]);
-    assert_eq!(numbers(&Dataset::range_by(&g, 0, 7, -3))?, []);
+    assert_eq!(numbers(&Dataset::range_by(&g, 0, 7, -3))?, [0; 0]);
     assert_eq!(numbers(&Dataset::range_by(&g, i64::MIN, i64::MAX, i64::MAX))?, [i64::MIN, -1, i64::MAX - 1]);
     assert_eq!(numbers(&Dataset::range(&g, 0..9).take_while(|n| ops::less(n, 2)))?, [0, 1]);
-    assert_eq!(numbers(&Dataset::range(&g, 0..0).repeat_forever())?, []);
+    assert_eq!(numbers(&Dataset::range(&g, 0..0).repeat_forever())?, [0; 0]);
     Ok(())
 }
 
@@ -52,6 +52,8 @@ fn a_seeded_shuffle_draws_the_orders_of_tensorflow() -> Result<()> {
     let (g, seeded) = (tensorweir::graph(), ShuffleOptions::new().seed(7));
     let epochs = |options| numbers(&Dataset::range(&g, 0..6).shuffle_with(4, options).repeat(2));
     assert_eq!(epochs(seeded)?, [0, 4, 2, 3, 5, 1, 1, 3, 0, 2, 4, 5]);
+    let shuffled = Dataset::range(&g, 0..6).shuffle_with(4, seeded);
+    assert_eq!(numbers(&shuffled.zip(&shuffled).map(|(a, b)| a - b).repeat(2))?, [0; 12]);
     assert_eq!(epochs(seeded.same_each_pass())?, [3, 4, 0, 1, 2, 5, 3, 4, 0, 1, 2, 5]);
     Ok(())
 }

@@ -21,6 +21,8 @@ pub struct Context {
     pub(super) meter: Arc<Meter>,
     /// Whether the stage is part of a dataset that a function made for one element.
     is_nested: bool,
+    /// Tells apart the places in which one dataset is used.
+    pub(super) branch: u64,
 }
 
 struct Shared {
@@ -39,7 +41,13 @@ impl Context {
             may_stall: AtomicBool::new(false),
             meters: Mutex::default(),
         };
-        Context { shared: Arc::new(shared), cancel, meter: Arc::new(Meter::new("".into(), "", 0)), is_nested: false }
+        Context {
+            shared: Arc::new(shared),
+            cancel,
+            meter: Arc::new(Meter::new("".into(), "", 0)),
+            is_nested: false,
+            branch: 0,
+        }
     }
 
     /// The context of an input of this stage. All passes over one node share a meter.
@@ -56,6 +64,14 @@ impl Context {
     /// The context of the datasets that this stage's function makes.
     pub fn nested(&self) -> Context {
         Context { is_nested: true, ..self.clone() }
+    }
+
+    /// The context of the input at `position`, for a stage that has several.
+    pub fn branch(&self, position: usize) -> Context {
+        Context {
+            branch: self.branch.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(position as u64 + 1),
+            ..self.clone()
+        }
     }
 
     /// A context that is cancelled with this one while the registration is kept, and can be cancelled alone.

@@ -23,7 +23,7 @@ pub use meter::{StageStatistics, Statistics};
 pub(super) use pace::{AUTOTUNE, Amount, Pace};
 pub use pass::Pass;
 pub(super) use reader::{Cursor, Reader};
-pub(super) use seeds::{CachedSeeds, Dice, Seeds};
+pub(super) use seeds::{CachedSeeds, Dice, Renewal, Seeds};
 pub use stage::Stage;
 pub(super) use stage::{Cardinality, Recipe};
 pub(super) use tape::{Stored, Tape};

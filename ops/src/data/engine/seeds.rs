@@ -1,11 +1,12 @@
 //! The random numbers of a stage, drawn as TensorFlow draws them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tensorweir_cpu::Philox;
 
-use super::Tape;
+use super::{Context, Tape};
 use crate::random::seeded_stream;
 use crate::support::prelude::*;
 
@@ -32,54 +33,76 @@ impl Dice {
 /// Where a stage's passes get their dice.
 #[derive(Clone)]
 pub struct Seeds {
-    source: Arc<Mutex<Source>>,
-    differ_by_pass: bool,
+    origin: Arc<Mutex<Origin>>,
+    renewal: Renewal,
 }
 
-struct Source {
-    dice: Dice,
-    /// How much had been drawn when a cache further on began to fill. A restore refills it, and must draw the same.
-    before_cache: Option<u64>,
+/// When a pass gets other dice than the one before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Renewal {
+    Never,
+    EachPass,
+    /// Each place in the pipeline that uses the stage counts its own passes, as TensorFlow's copies of it do.
+    EachPassOfEachUse,
+}
+
+/// How many words each use of a stage has drawn.
+pub(super) type Progress = BTreeMap<u64, u64>;
+
+struct Origin {
+    seeds: [u64; 2],
+    progress: Progress,
+    /// The progress when a cache further on began to fill. A restore refills it, and must draw the same.
+    before_cache: Option<Progress>,
 }
 
 /// The seeds before a cache that is filling. Dropping it says that the cache was given up.
 pub struct CachedSeeds(Vec<Seeds>);
 
 impl Seeds {
-    /// Two zeros ask for seeds that differ every time.
-    pub fn new(seed: i64, seed2: i64, differ_by_pass: bool) -> Seeds {
+    /// Two zeros ask for seeds that differ every time, and so between uses too.
+    pub fn new(seed: i64, seed2: i64, renewal: Renewal) -> Seeds {
         let Philox { key, counter } = seeded_stream(seed, seed2);
-        let dice = Dice { seeds: [key, (counter >> 64) as u64], drawn: 0 };
-        Seeds { source: Arc::new(Source { dice, before_cache: None }.into()), differ_by_pass }
+        let origin = Origin { seeds: [key, (counter >> 64) as u64], progress: Progress::new(), before_cache: None };
+        let is_unseeded = (seed, seed2) == (0, 0) && renewal != Renewal::Never;
+        Seeds { origin: Arc::new(origin.into()), renewal: if is_unseeded { Renewal::EachPass } else { renewal } }
     }
 
-    pub fn for_next_pass(&self) -> Dice {
-        let dice = &mut self.source.lock().dice;
-        let seeds = if self.differ_by_pass { [dice.roll(), dice.roll()].map(u64::from) } else { dice.seeds };
+    pub fn for_next_pass(&self, cx: &Context) -> Dice {
+        let Origin { seeds, progress, .. } = &mut *self.origin.lock();
+        let drawn = match self.renewal {
+            Renewal::Never => return Dice { seeds: *seeds, drawn: 0 },
+            Renewal::EachPass => progress.entry(0).or_default(),
+            Renewal::EachPassOfEachUse => progress.entry(cx.branch).or_default(),
+        };
+        let mut dice = Dice { seeds: *seeds, drawn: *drawn };
+        let seeds = [dice.roll(), dice.roll()].map(u64::from);
+        *drawn = dice.drawn;
         Dice { seeds, drawn: 0 }
     }
 
-    /// Transfers the source, and gives how much of it is drawn once all cursors are restored, which draw too.
-    pub(super) fn transfer(&self, tape: &mut Tape) -> Result<Option<u64>> {
-        let Source { dice, before_cache } = &mut *self.source.lock();
-        dice.transfer(tape)?;
+    /// Transfers the origin, and gives the progress to set once all cursors are restored, which draw too.
+    pub(super) fn transfer(&self, tape: &mut Tape) -> Result<Option<Progress>> {
+        let Origin { seeds, progress, before_cache } = &mut *self.origin.lock();
+        seeds.iter_mut().try_for_each(|seed| tape.field(seed))?;
+        tape.field(progress)?;
         tape.field(before_cache)?;
-        if tape.is_restoring() {
-            dice.drawn = before_cache.unwrap_or(dice.drawn);
+        if let (true, Some(earlier)) = (tape.is_restoring(), &before_cache) {
+            progress.clone_from(earlier);
         }
-        Ok(before_cache.is_none().then_some(dice.drawn))
+        Ok(before_cache.is_none().then(|| progress.clone()))
     }
 
-    pub(super) fn set_drawn(&self, drawn: u64) {
-        self.source.lock().dice.drawn = drawn;
+    pub(super) fn set_progress(&self, progress: Progress) {
+        self.origin.lock().progress = progress;
     }
 }
 
 impl CachedSeeds {
     pub(super) fn new(seeds: &[Seeds]) -> CachedSeeds {
         let is_ours = |seeds: &&Seeds| {
-            let Source { dice, before_cache } = &mut *seeds.source.lock();
-            *before_cache.get_or_insert(dice.drawn) == dice.drawn
+            let Origin { progress, before_cache, .. } = &mut *seeds.origin.lock();
+            before_cache.get_or_insert_with(|| progress.clone()) == progress
         };
         CachedSeeds(seeds.iter().filter(is_ours).cloned().collect())
     }
@@ -92,6 +115,6 @@ impl CachedSeeds {
 
 impl Drop for CachedSeeds {
     fn drop(&mut self) {
-        self.0.iter().for_each(|seeds| seeds.source.lock().before_cache = None);
+        self.0.iter().for_each(|seeds| seeds.origin.lock().before_cache = None);
     }
 }

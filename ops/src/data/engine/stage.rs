@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tensorweir_core::Variant;
 use tensorweir_core::proto::DatasetOptionsProto;
 
-use super::{CachedSeeds, Closure, Context, Cursor, Function, Reader, Seeds, Tape};
+use super::{CachedSeeds, Closure, Context, Cursor, Function, Reader, Renewal, Seeds, Tape};
 use crate::support::prelude::*;
 
 /// Opening, reading and dropping all recurse into the inputs.
@@ -88,6 +88,11 @@ impl Stage {
         Ok(Reader::new((self.0.open)(&cx)?, cx))
     }
 
+    /// Opens the inputs of a stage that has several.
+    pub(crate) fn open_all(inputs: &[Stage], cx: &Context) -> Result<Vec<Reader>> {
+        inputs.iter().enumerate().map(|(position, input)| input.open(&cx.branch(position))).collect()
+    }
+
     pub(crate) fn kind(&self) -> &'static str {
         self.0.kind
     }
@@ -137,13 +142,13 @@ impl Stage {
         if !tape.is_restoring() {
             return tape.field(&mut Tape::save(cursors)?).and_then(|()| transfer_seeds(tape).map(drop));
         }
-        let (saved, drawn) = (tape.value(Bytes::new())?, transfer_seeds(tape)?);
+        let (saved, progress) = (tape.value(Bytes::new())?, transfer_seeds(tape)?);
         Tape::restore(saved, cursors)?;
         seeds
             .iter()
-            .zip(drawn)
-            .filter_map(|(seeds, drawn)| Some((seeds, drawn?)))
-            .for_each(|(seeds, drawn)| seeds.set_drawn(drawn));
+            .zip(progress)
+            .filter_map(|(seeds, progress)| Some((seeds, progress?)))
+            .for_each(|(seeds, progress)| seeds.set_progress(progress));
         Ok(())
     }
 }
@@ -219,8 +224,8 @@ impl<'a> Recipe<'a, '_> {
     }
 
     /// The seeds in the input at `index` and the one after it.
-    pub fn seeds(&mut self, index: usize, differ_by_pass: bool) -> Result<Seeds> {
-        let seeds = Seeds::new(self.scalar(index, "seed")?, self.scalar(index + 1, "seed2")?, differ_by_pass);
+    pub fn seeds(&mut self, index: usize, renewal: Renewal) -> Result<Seeds> {
+        let seeds = Seeds::new(self.scalar(index, "seed")?, self.scalar(index + 1, "seed2")?, renewal);
         self.lineage.seeds.push(seeds.clone());
         Ok(seeds)
     }

@@ -3,7 +3,7 @@
 //! Each cursor names its fields once, and the tape's direction decides whether they are written or read. Numbers are
 //! eight bytes, little-endian. Sequences and byte strings start with their length, and a tensor is a `TensorProto`.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use tensorweir_core::{Code, Error};
 
@@ -139,6 +139,16 @@ macro_rules! sequences {
 }
 
 sequences!(Vec, VecDeque);
+
+impl Stored for BTreeMap<u64, u64> {
+    fn write(&self, bytes: &mut Vec<u8>) -> Result<()> {
+        self.iter().flat_map(|(&key, &value)| [key, value]).collect::<Vec<_>>().write(bytes)
+    }
+
+    fn read(bytes: &mut Bytes) -> Result<Self> {
+        Ok(Vec::<u64>::read(bytes)?.as_chunks().0.iter().map(|&[key, value]| (key, value)).collect())
+    }
+}
 
 impl<T: Stored> Stored for Option<T> {
     fn write(&self, bytes: &mut Vec<u8>) -> Result<()> {

@@ -15,7 +15,7 @@ pub(crate) static ZIP: Op = dataset_op("ZipDataset")
                 (Cardinality::Finite(a), b) => b.map(|b| a.min(b)),
                 (Cardinality::Unknown, _) => a,
             });
-            recipe.finish(shortest, move |cx| inputs.iter().map(|input| input.open(cx)).collect::<Result<_>>().map(Zip))
+            recipe.finish(shortest, move |cx| Stage::open_all(&inputs, cx).map(Zip))
         })
     });
 
@@ -29,7 +29,7 @@ pub(crate) static CONCATENATE: Op =
                 (Cardinality::Unknown, _) => Cardinality::Unknown,
             };
             recipe.finish(total, move |cx| {
-                Ok(Concatenate { input: first.open(cx)?, later: Some(second.clone()), cx: cx.clone() })
+                Ok(Concatenate { input: first.open(&cx.branch(0))?, later: Some(second.clone()), cx: cx.branch(1) })
             })
         })
     });

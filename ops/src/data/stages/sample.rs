@@ -1,7 +1,7 @@
 //! Random numbers, and choosing among several datasets.
 
 use super::prelude::*;
-use crate::data::engine::Dice;
+use crate::data::engine::{Dice, Renewal};
 
 pub(crate) static OPS: &[&Op] =
     &[
@@ -18,8 +18,8 @@ pub(crate) static OPS: &[&Op] =
 pub(crate) static RANDOM: Op = dataset_op("RandomDataset").inputs(&["seed: int64", "seed2: int64"]).kernel(|setup| {
     let differs_by_pass = setup.attr("rerandomize_each_iteration").unwrap_or(false);
     Recipe::kernel(setup, "random", move |mut recipe| {
-        let seeds = recipe.seeds(0, differs_by_pass)?;
-        recipe.finish(Cardinality::Infinite, move |_| Ok(Random(seeds.for_next_pass())))
+        let seeds = recipe.seeds(0, if differs_by_pass { Renewal::EachPass } else { Renewal::Never })?;
+        recipe.finish(Cardinality::Infinite, move |cx| Ok(Random(seeds.for_next_pass(cx))))
     })
 });
 
@@ -46,7 +46,7 @@ pub(crate) static DIRECTED: Op = dataset_op("DirectedInterleaveDataset")
             let is_endless = inputs.iter().any(|input| input.cardinality() == Cardinality::Infinite);
             recipe.finish(if is_endless { Cardinality::Infinite } else { Cardinality::Unknown }, move |cx| {
                 let choices = choices.open(cx)?;
-                let inputs = inputs.iter().map(|input| input.open(cx)).collect::<Result<_>>()?;
+                let inputs = Stage::open_all(&inputs, cx)?;
                 Ok(Directed { choices, inputs, ends_with_any })
             })
         })

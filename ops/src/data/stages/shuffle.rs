@@ -6,7 +6,7 @@ use tensorweir_core::runtime::ResourceHandle;
 
 use super::count::{Repeat, count_or_all, repeated};
 use super::prelude::*;
-use crate::data::engine::{Dice, Seeds};
+use crate::data::engine::{Dice, Renewal, Seeds};
 
 pub(crate) static OPS: &[&Op] = &[&SHUFFLE, &SHUFFLE_V3, &SHUFFLE_AND_REPEAT, &DUMMY_SEED_GENERATOR];
 
@@ -66,11 +66,17 @@ impl Shuffling {
             UNKNOWN_CARDINALITY if input.cardinality() != Cardinality::Infinite => usize::MAX,
             _ => recipe.count(1, "buffer_size", 1)?,
         };
-        Ok(Shuffling { input, size, seeds: recipe.seeds(2, reshuffles)? })
+        let has_generator = recipe.tensor(recipe.input_count() - 1).dtype() == DType::Resource;
+        let renewal = match (reshuffles, has_generator) {
+            (false, _) => Renewal::Never,
+            (true, true) => Renewal::EachPass,
+            (true, false) => Renewal::EachPassOfEachUse,
+        };
+        Ok(Shuffling { input, size, seeds: recipe.seeds(2, renewal)? })
     }
 
     fn open(&self, cx: &Context) -> Result<Shuffle> {
-        let (dice, stage) = (self.seeds.for_next_pass(), self.input.clone());
+        let (dice, stage) = (self.seeds.for_next_pass(cx), self.input.clone());
         Ok(Shuffle { cx: cx.clone(), stage, input: None, size: self.size, buffer: VecDeque::new(), dice })
     }
 }
