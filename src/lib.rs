@@ -85,6 +85,12 @@ pub mod train {
     };
 }
 
+/// Stored models: GraphDefs, MetaGraphs and SavedModels. Start at [`Model`](model::Model).
+pub mod model {
+    pub use tensorweir_core::graph::Unsupported;
+    pub use tensorweir_train::{LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, TensorInfo};
+}
+
 /// Recording values and graphs for TensorBoard.
 pub mod summary {
     pub use tensorweir_ops::summary::*;

@@ -9,6 +9,7 @@ macro_rules! say {
 }
 
 mod demo;
+mod model;
 mod ops;
 mod records;
 mod run;

@@ -8,6 +8,8 @@ mod dataset;
 mod event;
 mod function;
 mod graph;
+mod meta_graph;
+mod object_graph;
 mod step_stats;
 mod tensor;
 mod variant;
@@ -21,6 +23,8 @@ pub use function::{ArgAttrs, ArgDef, FunctionDef, FunctionHeading, OpDef};
 pub use graph::{
     AttrProto, AttrProtoList, AttrProtoValue, FunctionLibrary, GraphProto, NameAttrList, NodeDef, VersionDef,
 };
+pub use meta_graph::*;
+pub use object_graph::{SavedObjectGraph, TrackableObjectGraph};
 pub use prost::Message;
 pub use step_stats::{
     AllocationDescription, AllocatorMemoryUsed, DeviceStepStats, NodeExecStats, NodeOutput, RunMetadata, StepStats,

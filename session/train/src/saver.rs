@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tensorweir_core::formats::checkpoint::{self, CheckpointReader, CheckpointState};
+use tensorweir_core::wording::{listing, suggestion};
 use tensorweir_core::{
     Code, DType, Endpoint, Error, Graph, PartialShape, Result, Target, bail, ensure, error, storage,
 };
@@ -11,6 +12,8 @@ use tensorweir_ops::data::SavedIterator;
 use tensorweir_ops::state::{Variable, Variables};
 use tensorweir_session::Session;
 
+use crate::model::objects::keys_by_name;
+
 /// Saves and restores a set of variables. It does not borrow the graph.
 ///
 /// A crash or a full disk during a save leaves the earlier checkpoints as they were. A restore changes all the
@@ -18,6 +21,7 @@ use tensorweir_session::Session;
 #[derive(Clone, Debug)]
 pub struct Saver {
     prefix: Endpoint,
+    restored_keys: Endpoint,
     save: Target,
     restore: Target,
     entries: Vec<Entry>,
@@ -84,17 +88,19 @@ impl Saver {
             let save =
                 start("SaveV2").inputs(values.chain(iterators.iter().map(|iterator| iterator.position()))).operation();
             let dtypes: Vec<_> = entries.iter().map(|entry| entry.dtype).collect();
-            let values = start("RestoreV2").attr("dtypes", dtypes).all_outputs();
+            let read = start("RestoreV2").attr("dtypes", dtypes).operation();
+            let values = read.outputs();
             // A position may turn out not to fit its pipeline, so the variables wait for that.
             let positions = iterators.iter().zip(values.iter().skip(variables.len()));
             let resumed: Vec<_> = positions.map(|(iterator, &position)| iterator.restore(position)).collect();
             let restore = graph.control_dependencies(resumed, || {
                 basic::group(graph, variables.iter().zip(&values).map(|((_, variable), &value)| variable.assign(value)))
             });
-            Ok::<_, Error>((prefix.endpoint()?, save.target()?, restore.target()?))
+            Ok::<_, Error>((prefix.endpoint()?, read.input(1).endpoint()?, save.target()?, restore.target()?))
         };
-        let (prefix, save, restore) = graph.as_caller(|| graph.init_scope(|| graph.name_scope("save", build)))?;
-        Ok(Saver { prefix, save, restore, entries, max_to_keep: Some(5) })
+        let (prefix, restored_keys, save, restore) =
+            graph.as_caller(|| graph.init_scope(|| graph.name_scope("save", build)))?;
+        Ok(Saver { prefix, restored_keys, save, restore, entries, max_to_keep: Some(5) })
     }
 
     /// How many of the checkpoints that [`save_at_step`](Saver::save_at_step) wrote under one prefix are kept, at least
@@ -121,16 +127,14 @@ impl Saver {
 
     /// Gives the variables their values from a checkpoint, or from the latest one in a folder. They need not be
     /// initialized. It fails, listing every mismatch, if a tensor is missing or has another type or shape.
+    ///
+    /// In an object-based checkpoint of TensorFlow 2, a key may also be the name that the variable had in Python.
     pub fn restore(&self, session: &Session, checkpoint: impl AsRef<Path>) -> Result<()> {
-        let path = checkpoint.as_ref();
-        let prefix = if !checkpoint::exists(path)? && storage::is_folder(path)? {
-            checkpoint::latest_checkpoint(path)?
-                .ok_or_else(|| error!(NotFound, "{} has no checkpoint", path.display()))?
-        } else {
-            path.to_owned()
-        };
+        let prefix = prefix_of(checkpoint.as_ref())?;
         let reader = CheckpointReader::open(&prefix)?;
-        let mut mismatches = self.entries.iter().filter_map(|entry| entry.check(&reader, &prefix).err());
+        let keys = self.keys_in(&reader, &prefix)?;
+        let entries = self.entries.iter().zip(&keys);
+        let mut mismatches = entries.filter_map(|(entry, key)| entry.check(key, &reader, &prefix).err());
         if let Some(first) = mismatches.next() {
             let error = mismatches.by_ref().take(20).fold(first, |error, other| error.note(other.message()));
             return Err(match mismatches.count() {
@@ -138,7 +142,27 @@ impl Saver {
                 rest => error.note(format!("and {rest} more")),
             });
         }
-        session.run(&[self.prefix.feed(text_of(&prefix)?)], self.restore)
+        let keys: Vec<_> = keys.iter().map(|key| &**key).collect();
+        session.run(&[self.prefix.feed(text_of(&prefix)?), self.restored_keys.feed(keys)], self.restore)
+    }
+
+    /// An object-based checkpoint has keys of its own, and records which variable each was.
+    fn keys_in(&self, reader: &CheckpointReader, prefix: &Path) -> Result<Vec<String>> {
+        let are_own = self.entries.iter().all(|entry| reader.contains(&entry.key));
+        let by_name = if are_own { Default::default() } else { keys_by_name(reader)? };
+        let stored_key = |Entry { key, .. }: &Entry| match by_name.get(key).map(|keys| &keys[..]) {
+            _ if by_name.is_empty() || reader.contains(key) => Ok(key.clone()),
+            Some([only]) => Ok(only.clone()),
+            Some(several) => {
+                let (file, several) = (prefix.display(), listing(several, 5));
+                bail!(InvalidArgument, "{file} has several variables named {key:?}; choose a key among {several}")
+            }
+            None => {
+                let hint = suggestion(key, by_name.keys().map(|name| &**name).chain(reader.names()));
+                bail!(NotFound, "{} has no key or variable {key:?}{hint}", prefix.display())
+            }
+        };
+        self.entries.iter().map(stored_key).collect()
     }
 
     /// The state file changes only once the new checkpoint is whole, and old ones go only once it no longer lists them.
@@ -165,8 +189,8 @@ impl Saver {
 }
 
 impl Entry {
-    fn check(&self, reader: &CheckpointReader, prefix: &Path) -> Result<()> {
-        let Entry { key, dtype, shape } = self;
+    fn check(&self, key: &str, reader: &CheckpointReader, prefix: &Path) -> Result<()> {
+        let Entry { dtype, shape, .. } = self;
         let (stored_dtype, stored_shape) = (reader.dtype(key)?, reader.shape(key)?);
         let fits = stored_dtype == *dtype && shape.admits(&stored_shape);
         let file = prefix.display();
@@ -179,6 +203,14 @@ impl Entry {
     }
 }
 
-fn text_of(path: &Path) -> Result<&str> {
-    path.to_str().ok_or_else(|| error!(InvalidArgument, "the checkpoint path {} is not UTF-8", path.display()))
+/// A folder stands for its latest checkpoint.
+pub(crate) fn prefix_of(path: &Path) -> Result<PathBuf> {
+    if checkpoint::exists(path)? || !storage::is_folder(path)? {
+        return Ok(path.to_owned());
+    }
+    checkpoint::latest_checkpoint(path)?.ok_or_else(|| error!(NotFound, "{} has no checkpoint", path.display()))
+}
+
+pub(crate) fn text_of(path: &Path) -> Result<&str> {
+    path.to_str().ok_or_else(|| error!(InvalidArgument, "the path {} is not UTF-8", path.display()))
 }

@@ -7,19 +7,19 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use report::Report;
 use steps::{Step, read_feed, read_steps};
 use tensorweir::custom::ensure;
-use tensorweir::train::Saver;
-use tensorweir::{DType, Graph, GraphDef, Pass, Result, RunOptions, Session, SessionOptions, Tensor, target};
+use tensorweir::{DType, Graph, Result, RunOptions, Session, Tensor, target};
+
+use crate::model::ModelArguments;
 
 /// Run parts of a graph
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("work").required(true).multiple(true).args(["steps", "fetch", "target"])))]
 pub struct Arguments {
-    /// A binary GraphDef
-    model: PathBuf,
+    #[command(flatten)]
+    model: ModelArguments,
     /// Give a tensor the value in a .npy or TensorProto file
     #[arg(long, value_name = "NAME=FILE", value_parser = name_and_file)]
     feed: Vec<(String, String)>,
@@ -35,34 +35,6 @@ pub struct Arguments {
     /// Write the fetched tensors and report.json to this folder, instead of printing
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Restore the variables from this checkpoint, or from the latest one in this folder
-    #[arg(long, value_name = "PREFIX")]
-    checkpoint: Option<PathBuf>,
-    /// The number of CPU devices
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    cpu_devices: usize,
-    /// The number of threads [default: one per core]
-    #[arg(long, value_name = "N")]
-    threads: Option<usize>,
-    /// Run a node that asks for an absent device on another one
-    #[arg(long)]
-    soft_placement: bool,
-    /// Print the device of each node
-    #[arg(long)]
-    log_placement: bool,
-    /// Run the graph as it is, without the optimiser
-    #[arg(long)]
-    no_optimize: bool,
-    /// Leave out one pass of the optimiser
-    #[arg(long, value_name = "NAME", value_parser = pass_by_name())]
-    disable_pass: Vec<Pass>,
-    /// Write each plan to this folder as text, before the optimiser and after each pass
-    #[arg(long, value_name = "DIR")]
-    dump_graphs: Option<PathBuf>,
-}
-
-fn pass_by_name() -> impl TypedValueParser<Value = Pass> {
-    PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name())).try_map(|name| name.parse::<Pass>())
 }
 
 fn name_and_file(argument: &str) -> Result<(String, String), &'static str> {
@@ -79,11 +51,12 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     let mut report = arguments.out.as_deref().map(Report::create).transpose()?;
     let graph = tensorweir::graph();
-    let session = open(&graph, arguments)?;
+    let model = arguments.model.open(&graph)?;
     let mut status = ExitCode::SUCCESS;
     for (number, step) in steps.iter().enumerate() {
         let mut seconds = 0.0;
-        let outcome = run_step(&graph, &session, step, arguments.steps.as_deref().and_then(Path::parent), &mut seconds);
+        let outcome =
+            run_step(&graph, model.session(), step, arguments.steps.as_deref().and_then(Path::parent), &mut seconds);
         if let Err(error) = &outcome {
             status = ExitCode::FAILURE;
             let place = if arguments.steps.is_some() { format!(" in step {number}") } else { String::new() };
@@ -95,29 +68,6 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         }
     }
     report.map_or(Ok(()), Report::finish).map(|()| status)
-}
-
-fn open(graph: &Graph, arguments: &Arguments) -> Result<Session> {
-    graph.import(&GraphDef::read(&arguments.model)?)?;
-    ensure!(graph.node_count() > 0, InvalidArgument, "{} has no nodes; is it a GraphDef?", arguments.model.display());
-    let mut options = SessionOptions::new()
-        .cpu_devices(arguments.cpu_devices)
-        .soft_placement(arguments.soft_placement)
-        .log_placement(arguments.log_placement)
-        .optimize(!arguments.no_optimize);
-    options = arguments.disable_pass.iter().copied().fold(options, SessionOptions::disable_pass);
-    if let Some(folder) = &arguments.dump_graphs {
-        options = options.dump_graphs(folder);
-    }
-    if let Some(threads) = arguments.threads {
-        options = options.threads(threads);
-    }
-    let saver = arguments.checkpoint.as_ref().map(|_| Saver::new(graph)).transpose()?;
-    let session = Session::with_options(graph, &options)?;
-    if let Some((saver, checkpoint)) = saver.zip(arguments.checkpoint.as_ref()) {
-        saver.restore(&session, checkpoint)?;
-    }
-    Ok(session)
 }
 
 /// `seconds` takes in planning and every repeat, but not the reading of feeds.

@@ -1,7 +1,9 @@
 //! Adding the nodes of a `GraphDef` to a graph.
 
+mod copy;
 mod library;
 mod links;
+mod unsupported;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use foldhash::HashMap;
 pub(super) use library::Library;
 use links::{Links, links_of, positions_by_name, topological_order};
 use smallvec::SmallVec;
+pub use unsupported::Unsupported;
 
 use super::attr_proto::from_proto;
 use super::infer::{infer_shapes, infer_types};
@@ -53,6 +56,15 @@ impl<'g> ImportOptions<'g> {
     pub fn replace(mut self, name: &str, with: Output<'g>) -> ImportOptions<'g> {
         self.replacements.push((name.to_owned(), with));
         self
+    }
+}
+
+impl GraphDef {
+    /// Has errors about the nodes name this file.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn read_from(self, file: &std::path::Path) -> GraphDef {
+        GraphDef { file: Some(file.display().to_string().into()), ..self }
     }
 }
 
