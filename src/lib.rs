@@ -80,8 +80,9 @@ pub mod custom {
 /// Optimizers, learning-rate schedules, checkpoints and freezing.
 pub mod train {
     pub use tensorweir_train::{
-        Adadelta, Adagrad, Adam, Ftrl, GradientDescent, Momentum, MovingAverage, Optimizer, RmsProp, Saver,
-        clip_by_global_norm, clip_by_norm, count_step, freeze, global_norm, global_step, latest_checkpoint, schedule,
+        Adadelta, Adagrad, Adam, CheckpointReader, Ftrl, GradientDescent, Momentum, MovingAverage, Optimizer, RmsProp,
+        Saver, clip_by_global_norm, clip_by_norm, count_step, freeze, global_norm, global_step, latest_checkpoint,
+        load_checkpoint, schedule,
     };
 }
 
@@ -101,7 +102,7 @@ pub mod summary {
 pub mod io {
     pub use tensorweir_core::formats::example::{Example, Feature, FeatureValue};
     pub use tensorweir_core::formats::record::{RecordReader, RecordWriter, ShardedWriter};
-    pub use tensorweir_core::formats::{Compression, idx, npy};
+    pub use tensorweir_core::formats::{Compression, FileKind, idx, npy};
     pub use tensorweir_core::storage;
     pub use tensorweir_ops::example::*;
     pub use tensorweir_ops::files::{matching_files, read_file, write_file};

@@ -81,7 +81,7 @@ fn bad_input_is_named() -> Result<()> {
     }
     let cases = [
         ("run absent.pb --fetch x", "absent.pb"),
-        ("run x.npy --fetch x", "x.npy: not a binary GraphDef"),
+        ("run x.npy --fetch x", "x.npy: this is a NumPy array, not a GraphDef"),
         ("run empty.pb --fetch x", "empty.pb has no nodes"),
         ("run model.pb --fetch dubled", "did you mean \"doubled\""),
         ("run model.pb --fetch x --feed x=model.pb", "model.pb"),

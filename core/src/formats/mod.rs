@@ -10,9 +10,11 @@ pub mod event;
 pub mod example;
 pub mod histogram;
 pub mod idx;
+mod kind;
 pub mod npy;
 pub mod record;
 #[cfg(test)]
-mod samples;
+pub(crate) mod samples;
 
 pub use compression::{Compression, StreamReader};
+pub use kind::FileKind;

@@ -8,9 +8,10 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::{Exporter, Graph, Nodes};
-use crate::proto::{GraphProto, NodeDef};
+use crate::Result;
+use crate::formats::FileKind;
+use crate::proto::{GraphProto, NodeDef, text};
 use crate::storage::write_atomically;
-use crate::{Result, error};
 
 /// A serialisable graph, as TensorFlow reads and writes it.
 #[derive(Clone)]
@@ -20,23 +21,31 @@ pub struct GraphDef {
 }
 
 impl GraphDef {
-    /// Reads a binary `GraphDef` file. Errors about its nodes will name the file.
+    /// Reads a `GraphDef` file, which may be binary or text whatever its name. Errors about its nodes will name the
+    /// file.
+    ///
+    /// # Errors
+    /// `InvalidArgument` for another kind of file, which the message names, or with the line and column of bad text.
     pub fn read(path: impl AsRef<Path>) -> Result<GraphDef> {
         let path = path.as_ref();
-        let bytes = crate::storage::read(path)?;
-        let graph_def = GraphDef::from_bytes(bytes).map_err(|error| error.context(path.display()))?;
+        let read = || GraphDef::from_bytes(crate::storage::read(path)?).map_err(|error| error.context(path.display()));
+        let graph_def = read().map_err(|error| FileKind::GraphDef.mistaken_for(path).unwrap_or(error))?;
         Ok(GraphDef { file: Some(path.display().to_string().into()), ..graph_def })
     }
 
-    /// Reads a binary `GraphDef`.
+    /// Reads a `GraphDef` in binary or text form.
     pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<GraphDef> {
-        let proto = GraphProto::decode(bytes.into());
-        Ok(GraphDef::from_proto(proto.map_err(|cause| error!(InvalidArgument, "not a binary GraphDef: {cause}"))?))
+        FileKind::GraphDef.decode(bytes.into()).map(GraphDef::from_proto)
     }
 
     /// Writes the binary form. A failure leaves any earlier file at `path` as it was.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         write_atomically(path.as_ref(), |file| file.write_all(&self.to_bytes()))
+    }
+
+    /// Like [`write`](GraphDef::write), in the text form of a `.pbtxt` file.
+    pub fn write_text(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_atomically(path.as_ref(), |file| file.write_all(self.to_string().as_bytes()))
     }
 
     /// The binary form.
@@ -50,8 +59,20 @@ impl GraphDef {
     }
 
     #[doc(hidden)]
+    pub fn as_proto(&self) -> &GraphProto {
+        &self.proto
+    }
+
+    #[doc(hidden)]
     pub fn from_proto(proto: GraphProto) -> GraphDef {
         GraphDef { proto, file: None }
+    }
+}
+
+/// The text form, which TensorFlow reads as a `.pbtxt` file.
+impl fmt::Display for GraphDef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        text::print(&self.to_bytes(), &text::GRAPH_DEF, f)
     }
 }
 

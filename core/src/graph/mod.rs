@@ -15,7 +15,6 @@ mod operand;
 mod operators;
 mod scope;
 mod store;
-mod text;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

@@ -12,7 +12,9 @@ mod meta_graph;
 mod object_graph;
 mod step_stats;
 mod tensor;
+pub(crate) mod text;
 mod variant;
+pub(crate) mod wire;
 
 pub use dataset::{AutotuneOptions, DatasetOptionsProto, OptimizationOptions};
 pub use event::{

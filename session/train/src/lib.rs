@@ -19,4 +19,4 @@ pub use model::{LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, Te
 pub use moving_average::MovingAverage;
 pub use optimizer::{Adadelta, Adagrad, Adam, Ftrl, GradientDescent, Momentum, Optimizer, RmsProp};
 pub use saver::Saver;
-pub use tensorweir_core::formats::checkpoint::latest_checkpoint;
+pub use tensorweir_core::formats::checkpoint::{CheckpointReader, latest_checkpoint, load_checkpoint};

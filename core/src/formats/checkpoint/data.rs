@@ -11,6 +11,7 @@ use crc32c::crc32c_append;
 use parking_lot::Mutex;
 use prost::encoding::{decode_varint, encode_varint};
 
+use super::index::with_true_kind;
 use crate::formats::checksum::{mask, masked_crc};
 use crate::proto::PortableVariant;
 use crate::proto::bundle::BundleEntry;
@@ -91,7 +92,10 @@ impl<'a> StoredTensor<'a> {
         });
         ensure!(possible, DataLoss, "{file}: {size} bytes cannot be a {dtype}{shape} tensor");
         let (end, length) = (entry.offset.saturating_add(size), files.with(&path, |file| Ok(file.length()))?);
-        ensure!(end <= length, DataLoss, "{file} is cut short: it has {length} bytes, and the tensor ends at {end}");
+        if end > length {
+            let error = error!(OutOfRange, "{file} is cut short: it has {length} bytes, and the tensor ends at {end}");
+            return Err(with_true_kind(error, &path));
+        }
         Ok(StoredTensor { files, path, entry, dtype, shape })
     }
 
@@ -106,7 +110,10 @@ impl<'a> StoredTensor<'a> {
         let room = stored.as_bytes_mut()?;
         self.files.with(&self.path, |file| read_at(file, self.entry.offset, room))?;
         let bytes = stored.as_bytes()?;
-        let damaged = || error!(DataLoss, "{}: the checksum fails at byte {}", self.path.display(), self.entry.offset);
+        let damaged = || {
+            let error = error!(DataLoss, "{}: the checksum fails at byte {}", self.path.display(), self.entry.offset);
+            with_true_kind(error, &self.path)
+        };
         match self.dtype {
             DType::String => Tensor::from_vec(&self.shape, self.decode_strings(bytes).ok_or_else(damaged)?),
             DType::Variant => {

@@ -5,11 +5,12 @@ use std::iter;
 use std::path::{Path, PathBuf};
 
 use super::table;
+use crate::formats::FileKind;
 use crate::proto::bundle::{BundleEntry, BundleHeader};
 use crate::proto::{Message, VersionDef};
 use crate::storage::paths::{AtPath, with_suffix};
 use crate::storage::{self, write_atomically};
-use crate::{Result, Shape, ensure, error};
+use crate::{Error, Result, Shape, ensure, error};
 
 const FORMAT_VERSION: i32 = 1;
 pub const INDEX_SUFFIX: &str = ".index";
@@ -31,6 +32,15 @@ pub fn shard_count_in(suffix: &str) -> Option<i32> {
     shard.parse::<u32>().ok().and(count.parse().ok())
 }
 
+pub fn is_data_file(path: &Path) -> bool {
+    shard_count_in(&suffix_of(path)).is_some()
+}
+
+/// The extension with its dot.
+pub fn suffix_of(path: &Path) -> String {
+    format!(".{}", path.extension().unwrap_or_default().display())
+}
+
 #[derive(Debug)]
 pub struct Index {
     header: BundleHeader,
@@ -41,7 +51,7 @@ impl Index {
     /// Reads the index, whether or not the data is of a kind that can be read here.
     pub fn read(prefix: &Path) -> Result<Index> {
         let path = index_path(prefix);
-        Index::decode(&storage::read(&path)?).at(&path)
+        Index::decode(&storage::read(&path)?).at(&path).map_err(|error| with_true_kind(error, &path))
     }
 
     fn decode(file: &[u8]) -> Result<Index> {
@@ -71,6 +81,11 @@ impl Index {
         ensure!(supported, Unimplemented, "the checkpoint needs a newer format than version {FORMAT_VERSION}");
         Ok(())
     }
+}
+
+/// Adds what a file that seems damaged really is, such as a Git LFS pointer.
+pub fn with_true_kind(error: Error, path: &Path) -> Error {
+    FileKind::Checkpoint.mistaken_for(path).iter().fold(error, |error, kind| error.note(kind.message()))
 }
 
 pub fn write_index(prefix: &Path, entries: &Entries, shard_count: i32) -> Result<()> {

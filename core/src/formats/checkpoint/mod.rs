@@ -25,15 +25,15 @@ mod reader;
 mod region;
 mod slice;
 mod state;
-mod state_syntax;
 mod table;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use commit::{exists, remove};
+pub(super) use index::is_data_file;
 pub use merge::merge;
-pub use reader::CheckpointReader;
+pub use reader::{CheckpointReader, load_checkpoint};
 pub use slice::SliceSpec;
 pub use state::{CheckpointState, latest_checkpoint};
 pub use writer::CheckpointWriter;

@@ -1,22 +1,30 @@
 //! Reading tensors from a checkpoint.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::commit::exists;
 use super::data::{DataFiles, StoredTensor};
-use super::index::{INDEX_SUFFIX, Index, data_path, index_path, shape_of, shard_count_in};
+use super::index::{INDEX_SUFFIX, Index, data_path, index_path, is_data_file, shape_of, suffix_of};
 use super::region::{self, Region};
 use super::slice::{region_of, slice_key};
+use super::state::{self, CheckpointState};
+use crate::formats::FileKind;
 use crate::proto::bundle::BundleEntry;
 use crate::proto::dtype_from_number;
+use crate::proto::{Message, TrackableObjectGraph};
 use crate::storage::{self, paths::AtPath};
-use crate::wording::suggestion;
-use crate::{Code, DType, Error, Result, Shape, Tensor, ensure, error};
+use crate::wording::{listing, suggestion};
+
+use crate::{Bytes, Code, DType, Error, Result, Shape, Tensor, ensure, error};
+
+const OBJECT_GRAPH_KEY: &str = "_CHECKPOINTABLE_OBJECT_GRAPH";
 
 /// A checkpoint whose index has been read. Each tensor is read, and its checksum verified, when it is asked for.
 ///
-/// Methods that take a name give `NotFound` if the checkpoint lacks it, and `DataLoss` if a file is damaged.
+/// Methods that take a name give `NotFound` if the checkpoint lacks it, and `DataLoss` if a file is damaged. As in
+/// TensorFlow, a data file that is cut short gives `OutOfRange`.
 #[derive(Debug)]
 pub struct CheckpointReader {
     prefix: PathBuf,
@@ -38,6 +46,29 @@ impl CheckpointReader {
     /// The names of the tensors in ascending order, including those whose dtype is not supported.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.index.entries.keys().filter(|key| !key.starts_with(&[0])).filter_map(|key| str::from_utf8(key).ok())
+    }
+
+    /// The path without `.index`.
+    pub fn prefix(&self) -> &Path {
+        &self.prefix
+    }
+
+    /// For TensorFlow 2's object-based checkpoints, the name that the variable under each key had in Python. Other
+    /// checkpoints give none.
+    pub fn variable_names(&self) -> Result<BTreeMap<String, String>> {
+        let tensors = self.object_graph()?.nodes.into_iter().flat_map(|object| object.attributes);
+        let named = tensors.filter(|tensor| !tensor.full_name.is_empty());
+        Ok(named.map(|tensor| (tensor.checkpoint_key, tensor.full_name)).collect())
+    }
+
+    /// Empty for a checkpoint that is keyed by name.
+    #[doc(hidden)]
+    pub fn object_graph(&self) -> Result<TrackableObjectGraph> {
+        if !self.contains(OBJECT_GRAPH_KEY) {
+            return Ok(TrackableObjectGraph::default());
+        }
+        TrackableObjectGraph::decode(self.tensor(OBJECT_GRAPH_KEY)?.scalar::<Bytes>()?)
+            .map_err(|cause| self.about(OBJECT_GRAPH_KEY, error!(DataLoss, "the object graph is damaged: {cause}")))
     }
 
     /// Whether there is a tensor of this name.
@@ -131,22 +162,61 @@ impl CheckpointReader {
     }
 }
 
+/// Opens the checkpoint that `path` stands for: a prefix, any of its files, a SavedModel's folder, or a folder's newest.
+///
+/// A folder without a usable `checkpoint` file, as after a move, will do if it holds just one checkpoint.
+pub fn load_checkpoint(path: impl AsRef<Path>) -> Result<CheckpointReader> {
+    let path = path.as_ref();
+    if exists(path)? {
+        CheckpointReader::open(path)
+    } else if storage::is_folder(path)? {
+        CheckpointReader::open(newest_in(path)?)
+    } else if path.ends_with(state::FILE_NAME) && storage::is_file(path)? {
+        CheckpointReader::open(newest_in(storage::folder_of(path))?)
+    } else {
+        CheckpointReader::open(if is_part(path) { path.with_extension("") } else { path.to_owned() })
+    }
+}
+
+fn newest_in(folder: &Path) -> Result<PathBuf> {
+    let listed = CheckpointState::read(folder)?.map(|state| state.latest().to_owned());
+    let moved = listed.as_ref().and_then(|prefix| Some(folder.join(prefix.file_name()?)));
+    for prefix in [listed, moved, Some(folder.join("variables").join("variables"))].into_iter().flatten() {
+        if exists(&prefix)? {
+            return Ok(prefix);
+        }
+    }
+    let files = storage::list(folder)?.into_iter().map(|entry| folder.join(entry.name()));
+    let prefixes: Vec<_> = files.filter(|file| suffix_of(file) == INDEX_SUFFIX).map(|f| f.with_extension("")).collect();
+    match &prefixes[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(error!(NotFound, "{} has no checkpoint", folder.display())),
+        several => {
+            let names = listing(several.iter().map(|prefix| prefix.display()), 10);
+            Err(error!(
+                InvalidArgument,
+                "{} does not say which checkpoint is newest; choose from {names}",
+                folder.display()
+            ))
+        }
+    }
+}
+
+fn is_part(path: &Path) -> bool {
+    [INDEX_SUFFIX, ".meta"].contains(&&*suffix_of(path)) || is_data_file(path)
+}
+
 /// The error for a prefix without an index, which is often a file or folder passed in place of the prefix.
 fn absent(prefix: &Path) -> Error {
-    let suffix = format!(".{}", prefix.extension().unwrap_or_default().display());
     let hint = if storage::is_folder(prefix) == Ok(true) {
         "; this is a folder, in which latest_checkpoint finds the newest prefix".to_owned()
-    } else if suffix == INDEX_SUFFIX || suffix == ".meta" || shard_count_in(&suffix).is_some() {
-        format!("; leave off {suffix:?} to get the prefix")
-    } else if storage::is_file(prefix) == Ok(true) {
-        "; single-file (V1) checkpoints are not supported".to_owned()
+    } else if is_part(prefix) {
+        format!("; leave off {:?} to get the prefix", suffix_of(prefix))
+    } else if let Some(error) = FileKind::Checkpoint.mistaken_for(prefix) {
+        return error!(NotFound, "{}", error.message());
     } else {
         String::new()
     };
-    error!(
-        NotFound,
-        "there is no checkpoint at {}, as {} is missing{hint}",
-        prefix.display(),
-        index_path(prefix).display()
-    )
+    let (prefix, index) = (prefix.display(), index_path(prefix));
+    error!(NotFound, "there is no checkpoint at {prefix}, as {} is missing{hint}", index.display())
 }

@@ -3,12 +3,24 @@
 use std::path::{self, Path, PathBuf};
 
 use super::commit::exists;
-use super::state_syntax::{Value, parse_fields, quoted};
+use crate::proto::{Message, text};
 use crate::storage::paths::{AtPath, absolute, join};
 use crate::storage::{self, folder_of, write_atomically};
-use crate::{Code, Result, bail, ensure, error};
+use crate::{Code, Result, ensure, error};
 
-const FILE_NAME: &str = "checkpoint";
+pub(super) const FILE_NAME: &str = "checkpoint";
+
+#[derive(Message)]
+struct StateProto {
+    #[prost(string, tag = "1")]
+    latest: String,
+    #[prost(string, repeated, tag = "2")]
+    all: Vec<String>,
+    #[prost(double, repeated, tag = "3")]
+    timestamps: Vec<f64>,
+    #[prost(double, optional, tag = "4")]
+    last_preserved_timestamp: Option<f64>,
+}
 
 /// The prefixes of a folder's checkpoints. In memory they are paths that can be opened as they are.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,19 +50,15 @@ impl CheckpointState {
         }
     }
 
-    fn parse(text: &[u8], folder: &Path) -> Result<CheckpointState> {
-        let (mut latest, mut all, mut timestamps, mut last_preserved_timestamp) = (None, Vec::new(), Vec::new(), None);
-        for field in parse_fields(text)? {
-            match field {
-                ("model_checkpoint_path", Value::Text(path)) => latest = (!path.is_empty()).then(|| join(folder, path)),
-                ("all_model_checkpoint_paths", Value::Text(path)) => all.push(join(folder, path)),
-                ("all_model_checkpoint_timestamps", Value::Number(time)) => timestamps.push(time),
-                ("last_preserved_timestamp", Value::Number(time)) => last_preserved_timestamp = Some(time),
-                (name, _) => bail!(DataLoss, "the field {name:?} is unknown or has the wrong kind of value"),
-            }
-        }
-        let latest = latest.ok_or_else(|| error!(DataLoss, "there is no model_checkpoint_path"))?;
-        Ok(CheckpointState { latest, all, timestamps, last_preserved_timestamp })
+    fn parse(file: &[u8], folder: &Path) -> Result<CheckpointState> {
+        let content = text::as_text(file).ok_or_else(|| error!(DataLoss, "this is not text"))?;
+        let binary = text::to_binary(&content, &text::CHECKPOINT_STATE);
+        let binary = binary.map_err(|error| error!(DataLoss, "{}", error.message()))?;
+        let StateProto { latest, all, timestamps, last_preserved_timestamp } =
+            StateProto::decode(&binary[..]).map_err(|_| error!(DataLoss, "a path is not UTF-8"))?;
+        ensure!(!latest.is_empty(), DataLoss, "there is no model_checkpoint_path");
+        let all = all.into_iter().map(|path| join(folder, path)).collect();
+        Ok(CheckpointState { latest: join(folder, latest), all, timestamps, last_preserved_timestamp })
     }
 
     /// Replaces the `checkpoint` file of `folder` atomically.
@@ -88,6 +96,16 @@ fn stored_form(prefix: &Path, absolute_folder: &Path) -> Result<String> {
     // `Path` drops a final separator, which is part of a prefix.
     let inside = absolute.strip_prefix(absolute_folder).ok().filter(|_| !full.ends_with(path::is_separator));
     Ok(quoted(inside.and_then(Path::to_str).filter(|relative| !relative.is_empty()).unwrap_or(full)))
+}
+
+/// A string literal in which other scripts stay readable.
+fn quoted(text: &str) -> String {
+    let escape = |character: char| match character {
+        '"' | '\\' => format!("\\{character}"),
+        _ if character.is_ascii_control() => format!("\\{:03o}", character as u8),
+        _ => character.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
 /// The prefix of the newest checkpoint in `folder`, or `None` if none is listed or the one listed is gone.

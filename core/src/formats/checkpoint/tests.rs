@@ -163,7 +163,7 @@ fn an_unsupported_dtype_fails_only_when_read() {
 }
 
 #[test]
-fn damage_is_data_loss_that_names_the_file() {
+fn damage_is_an_error_that_names_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let prefix = folder.path().join("model");
     save_one_of_each(&prefix);
@@ -176,7 +176,11 @@ fn damage_is_data_loss_that_names_the_file() {
             match load_all(&prefix) {
                 // An index has padding that nothing reads.
                 Ok(loaded) => assert!(loaded == saved && name == "model.index" && damaged.len() == intact.len()),
-                Err(error) => assert!(error.code() == Code::DataLoss && error.message().contains(name), "{error}"),
+                Err(error) => {
+                    let is_short_data = name != "model.index" && damaged.len() < intact.len();
+                    assert_eq!(error.code(), if is_short_data { Code::OutOfRange } else { Code::DataLoss });
+                    assert!(error.message().contains(name), "{error}");
+                }
             }
         }
         fs::write(&path, intact).unwrap();
@@ -200,7 +204,7 @@ fn false_entries_under_a_true_checksum_are_harmless() {
             let _ = load_with(false_entry);
         }
         let huge = BundleEntry { shape: Some((&Shape::from([1 << 40])).into()), size: 1 << 40, ..entry.clone() };
-        assert_eq!(load_with(huge).unwrap_err().code(), Code::DataLoss);
+        assert!(matches!(load_with(huge).unwrap_err().code(), Code::DataLoss | Code::OutOfRange));
     }
 }
 

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use tensorweir_core::proto::{EncodedList, Message, MetaGraphDef, SavedModelProto, SecondField};
+use tensorweir_core::formats::FileKind;
+use tensorweir_core::proto::{MetaGraphDef, SavedModelProto};
 use tensorweir_core::wording::listing;
 use tensorweir_core::{Bytes, Result, error, storage};
 
@@ -54,32 +55,20 @@ pub(super) fn locate(path: &Path) -> Result<PathBuf> {
     })
 }
 
-/// Every top-level message is decoded here. A `GraphDef` comes back as a MetaGraph with nothing else.
-pub(super) fn decode(bytes: Bytes) -> Result<(ModelKind, Vec<MetaGraphDef>)> {
-    let kind = kind_of_binary(&bytes);
-    let decoded = match kind {
-        ModelKind::GraphDef => {
-            Message::decode(bytes).map(|graph_def| vec![MetaGraphDef { graph_def, ..<_>::default() }])
-        }
-        ModelKind::MetaGraph => MetaGraphDef::decode(bytes).map(|meta_graph| vec![meta_graph]),
-        ModelKind::SavedModel => SavedModelProto::decode(bytes).map(|model| model.meta_graphs),
-    };
-    Ok((kind, decoded.map_err(|cause| error!(InvalidArgument, "not a binary {kind}: {cause}"))?))
+/// A `GraphDef` comes back as a MetaGraph with nothing else.
+pub(super) fn read(file: &Path) -> Result<(ModelKind, Vec<MetaGraphDef>)> {
+    let read = || decode(storage::read(file)?.into()).map_err(|error| error.context(file.display()));
+    read().map_err(|error| match FileKind::of(file) {
+        // Its prefix and its data files are known only by their names.
+        Ok(FileKind::Checkpoint) => FileKind::GraphDef.mistaken_for(file).unwrap_or(error),
+        _ => error,
+    })
 }
 
-/// The formats have no mark, but each holds the one before it as its field 2, so the depth of the nodes tells.
-fn kind_of_binary(bytes: &Bytes) -> ModelKind {
-    const SCHEMA_VERSION_1: [u8; 2] = [8, 1];
-    let second = |bytes: &Bytes| SecondField::decode(bytes.clone()).map(|field| field.value).unwrap_or_default();
-    let has_nodes = |graph: &Bytes| {
-        let nodes = EncodedList::decode(graph.clone()).unwrap_or_default().value;
-        nodes.first().map(second).is_some_and(|op| !op.is_empty() && op.iter().all(u8::is_ascii_graphic))
-    };
-    if bytes.starts_with(&SCHEMA_VERSION_1) || has_nodes(&second(&second(bytes))) {
-        ModelKind::SavedModel
-    } else if has_nodes(&second(bytes)) {
-        ModelKind::MetaGraph
-    } else {
-        ModelKind::GraphDef
-    }
+fn decode(bytes: Bytes) -> Result<(ModelKind, Vec<MetaGraphDef>)> {
+    Ok(match FileKind::of_model(&bytes) {
+        kind @ FileKind::SavedModel => (ModelKind::SavedModel, kind.decode::<SavedModelProto>(bytes)?.meta_graphs),
+        kind @ FileKind::MetaGraph => (ModelKind::MetaGraph, vec![kind.decode(bytes)?]),
+        kind => (ModelKind::GraphDef, vec![MetaGraphDef { graph_def: kind.decode(bytes)?, ..<_>::default() }]),
+    })
 }

@@ -45,7 +45,7 @@ impl MetaGraph {
     /// Like [`read`](MetaGraph::read), for every MetaGraph in the file. There is at least one.
     pub fn read_all(path: impl AsRef<Path>) -> Result<Vec<MetaGraph>> {
         let file = file::locate(path.as_ref())?;
-        let (kind, defs) = file::decode(storage::read(&file)?.into()).map_err(|error| error.context(file.display()))?;
+        let (kind, defs) = file::read(&file)?;
         let has_nodes = defs.iter().any(|def| !def.graph_def.node.is_empty());
         ensure!(has_nodes, InvalidArgument, "{} has no nodes; is it a {kind}?", file.display());
         defs.into_iter().map(|def| MetaGraph::new(kind, &file, def)).collect()

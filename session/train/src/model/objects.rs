@@ -5,27 +5,15 @@ use std::collections::BTreeMap;
 use tensorweir_core::formats::checkpoint::CheckpointReader;
 use tensorweir_core::graph::{Node, Nodes};
 use tensorweir_core::op::Known;
-use tensorweir_core::proto::{Message, TrackableObjectGraph};
-use tensorweir_core::{Bytes, Graph, Output, Result, error};
+use tensorweir_core::{Bytes, Graph, Output, Result};
 use tensorweir_ops::state::{TRAINABLE_VARIABLES, Variable};
 
 use super::MetaGraph;
 
-const OBJECT_GRAPH_KEY: &str = "_CHECKPOINTABLE_OBJECT_GRAPH";
-
-/// Empty for a checkpoint that is keyed by name.
-fn objects_in(reader: &CheckpointReader) -> Result<TrackableObjectGraph> {
-    if !reader.contains(OBJECT_GRAPH_KEY) {
-        return Ok(TrackableObjectGraph::default());
-    }
-    TrackableObjectGraph::decode(reader.tensor(OBJECT_GRAPH_KEY)?.scalar::<Bytes>()?)
-        .map_err(|cause| error!(DataLoss, "the checkpoint's object graph is damaged: {cause}"))
-}
-
 /// The keys under which the variables of each name are stored. Python does not keep names unique.
 pub(crate) fn keys_by_name(reader: &CheckpointReader) -> Result<BTreeMap<String, Vec<String>>> {
     let mut keys = BTreeMap::<_, Vec<_>>::new();
-    for tensor in objects_in(reader)?.nodes.into_iter().flat_map(|object| object.attributes) {
+    for tensor in reader.object_graph()?.nodes.into_iter().flat_map(|object| object.attributes) {
         keys.entry(tensor.full_name).or_default().push(tensor.checkpoint_key);
     }
     Ok(keys)
@@ -40,7 +28,7 @@ pub(super) fn mark_trainable(graph: &Graph, model: &MetaGraph) -> Result<()> {
         return Ok(());
     };
     let (handles, marked) = (restored_by(graph, &saver.restore_op_name), graph.collection(TRAINABLE_VARIABLES));
-    for (object, stored) in saved.nodes.iter().zip(objects_in(&CheckpointReader::open(prefix)?)?.nodes) {
+    for (object, stored) in saved.nodes.iter().zip(CheckpointReader::open(prefix)?.object_graph()?.nodes) {
         if object.variable.as_ref().is_some_and(|variable| variable.trainable) {
             let own = stored.attributes.iter().filter_map(|tensor| handles.get(tensor.checkpoint_key.as_bytes()));
             own.filter(|&&handle| Variable::from_handle(handle).is_ok() && !marked.contains(&handle))
