@@ -89,7 +89,7 @@ pub mod train {
 /// Stored models: GraphDefs, MetaGraphs and SavedModels. Start at [`Model`](model::Model).
 pub mod model {
     pub use tensorweir_core::graph::Unsupported;
-    pub use tensorweir_train::{LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, TensorInfo};
+    pub use tensorweir_train::{Export, LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, TensorInfo};
 }
 
 /// Recording values and graphs for TensorBoard.
@@ -122,6 +122,7 @@ pub mod prelude {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/data.md")]
+#[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/records.md")]

@@ -134,8 +134,10 @@ impl Session {
         if let Some(program) = cached() {
             return Ok(program);
         }
-        let step = plan::plan(&self.0.store, request, &mut placer, &self.0.environment.planning)?;
-        let program = Arc::new(Program::compile(step, &self.0.environment)?);
+        let program = plan::plan(&self.0.store, request, &mut placer, &self.0.environment.planning)
+            .and_then(|step| Program::compile(step, &self.0.environment))
+            .map(Arc::new)
+            .map_err(|error| plan::with_other_defects(error, &self.0.store.read(), request))?;
         if self.0.environment.planning.options.log_placement {
             let mut log = std::io::stderr().lock();
             program.placement().iter().for_each(|placement| _ = writeln!(log, "{placement}"));

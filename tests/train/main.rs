@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod freezing;
+mod models;
 mod optimizers;
 mod schedules;
 mod summaries;

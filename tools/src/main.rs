@@ -9,6 +9,7 @@ macro_rules! say {
 }
 
 mod demo;
+mod freeze;
 mod model;
 mod ops;
 mod records;
@@ -25,6 +26,7 @@ use clap::Parser;
 enum Command {
     Demo(demo::Arguments),
     Run(run::Arguments),
+    Freeze(freeze::Arguments),
     Ops(ops::Arguments),
     #[command(subcommand)]
     Records(records::Command),
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Freeze(arguments) => freeze::run(&arguments),
         Command::Ops(arguments) => ops::run(&arguments),
         Command::Records(command) => records::run(&command),
     };

@@ -8,6 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tensorweir::Result;
 use tensorweir::io::npy;
+use tensorweir::model::{Export, Signature};
 use tensorweir::prelude::*;
 
 /// The exit status, and all that was printed.
@@ -69,6 +70,34 @@ fn steps_share_a_session_and_a_failed_one_is_recorded() -> Result<()> {
     assert_eq!(codes, ["FAILED_PRECONDITION", "OK", "OK", "NOT_FOUND"]);
     assert!(report[0]["message"].as_str().unwrap().contains("\"total\" is uninitialized"));
     assert_eq!(Tensor::from_proto_bytes(read(report[2]["outputs"][0].as_str().unwrap()))?, [130, 260].into());
+    Ok(())
+}
+
+#[test]
+fn a_saved_model_is_called_by_signature_and_frozen() -> Result<()> {
+    let (g, folder) = (tensorweir::graph(), tempfile::tempdir().unwrap());
+    let x = g.placeholder::<u8>("in", [-1]);
+    let signature = Signature::new().input("x", x).output("scaled", (x * g.variable("scale", 3_u8)).named("y"));
+    let session = Session::new(&g)?;
+    session.run(&[], g.initializer())?;
+    Export::new(&g)
+        .signature(Signature::DEFAULT, signature)
+        .write_saved_model(&session, folder.path().join("model"))?;
+    for (line, expected_status, expected) in [
+        ("run model --feed x=[1,2]", 0, "scaled: uint8[2]\n[3, 6]\n"),
+        ("run model --signature serving_default --feed x=[1,2] --fetch scaled=y.npy", 0, ""),
+        ("freeze model --out frozen.pb", 0, "output scaled is y:0"),
+        ("run frozen.pb --feed in=y.npy --fetch y", 0, "[9, 18]"),
+        ("run model --feed x=[256]", 1, "does not fit uint8"),
+        ("run model --feed x=[1.5]", 1, "1.5 is not uint8"),
+        ("run model --feed x=[[1],2]", 1, "differ in length"),
+        ("run model --feed xx=[1]", 1, "did you mean \"x\""),
+        ("run model --tags serve,gpu", 1, "it has [\"serve\"]"),
+        ("freeze frozen.pb --out again.pb", 1, "--fetch"),
+    ] {
+        let (status, text) = weir(folder.path(), line);
+        assert!(status == expected_status && text.contains(expected), "{line}: {text}");
+    }
     Ok(())
 }
 

@@ -148,6 +148,20 @@ impl Graph {
         handles.into_iter().map(|handle| Output { graph: self, handle }.operation()).collect()
     }
 
+    /// Every collection with the names in it: `node:0` for a tensor, and `node` for a node.
+    #[doc(hidden)]
+    pub fn collected_names(&self) -> Vec<(String, Vec<String>)> {
+        let name = |&handle: &Handle| match handle {
+            Handle::Tensor { .. } => Output { graph: self, handle }.name(),
+            _ => Operation { graph: self, handle }.name(),
+        };
+        self.collections
+            .borrow()
+            .iter()
+            .map(|(key, handles)| (key.clone(), handles.iter().map(name).collect()))
+            .collect()
+    }
+
     /// Fails with the oldest building mistake that has not been reported yet.
     pub fn check(&self) -> Result<()> {
         let unreported = self.mistakes.borrow().iter().position(|mistake| !mistake.is_reported);

@@ -87,12 +87,13 @@ fn on_disk(path: &Path) -> Option<&Path> {
     resolve(path).ok().filter(|(system, _)| is_local(system)).map(|(_, name)| name)
 }
 
-pub(crate) fn is_on_disk(path: &Path) -> bool {
+/// Whether the path is on the local disk.
+pub fn is_on_disk(path: &Path) -> bool {
     on_disk(path).is_some()
 }
 
 /// Makes the names in a folder survive a loss of power, where that takes an effort and the system has a way to.
-pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+pub fn sync_folder(folder: &Path) -> Result<()> {
     let Some(name) = on_disk(folder) else { return Ok(()) };
     let cannot = |kind| matches!(kind, ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::PermissionDenied);
     match File::open(name).and_then(|folder| folder.sync_all()) {

@@ -22,7 +22,9 @@ use std::path::Path;
 pub use cloud::CloudStorage;
 pub use file_system::{Entry, FileSystem, Metadata, ReadableFile, WritableFile, WriteMode};
 pub use glob::glob;
-pub(crate) use local::{is_on_disk, is_same_file, lock_folder, sync_folder};
+#[doc(hidden)]
+pub use local::{is_on_disk, sync_folder};
+pub(crate) use local::{is_same_file, lock_folder};
 pub use memory::MemoryFileSystem;
 use paths::AtPath;
 #[doc(hidden)]

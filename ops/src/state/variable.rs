@@ -122,7 +122,8 @@ impl<'g> Variable<'g> {
             .input(value)
     }
 
-    fn find_initializer(self) -> Option<Operation<'g>> {
+    #[doc(hidden)]
+    pub fn find_initializer(self) -> Option<Operation<'g>> {
         let id = self.graph().store().read().id_of(&format!("{}/Assign", self.name()))?;
         Some(self.graph().operation_at(id)).filter(|node| node.inputs().first() == Some(&self.handle))
     }

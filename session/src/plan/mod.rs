@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub use optimize::Pass;
 pub(crate) use place::Placer;
+pub(crate) use prune::with_other_defects;
 pub(crate) use remainder::{Portion, Remainder};
 pub(crate) use step_graph::{FedTensor, Source, StepGraph, StepNode, Value};
 use tensorweir_core::graph::{FunctionBody, GraphStore};

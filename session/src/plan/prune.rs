@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use tensorweir_core::graph::{Node, NodeId, Nodes, Port};
 use tensorweir_core::wording::listing;
-use tensorweir_core::{Code, Result, ensure, error};
+use tensorweir_core::{Error, Result, ensure, error};
 
 use crate::request::Request;
 
@@ -66,13 +66,24 @@ fn with_late_inputs_first(nodes: &Nodes, needed: Vec<NodeId>, fed: &HashMap<Port
 }
 
 fn check_defects(nodes: &Nodes, needed: &[NodeId]) -> Result<()> {
-    let mut defective = needed.iter().filter_map(|&id| Some((&nodes[id], nodes[id].defect.as_deref()?)));
-    let Some((node, first)) = defective.next() else { return Ok(()) };
-    let unregistered = defective.filter(|(_, defect)| defect.error.code() == Code::NotFound);
-    let others: BTreeSet<_> =
-        unregistered.map(|(_, defect)| &defect.op_name).filter(|op| **op != first.op_name).collect();
-    let error = nodes.blame(first.error.clone(), node);
-    Err(if others.is_empty() { error } else { error.note(format!("also not supported: {}", listing(others, 50))) })
+    let first = needed.iter().find_map(|&id| Some((&nodes[id], nodes[id].defect.as_deref()?)));
+    first.map_or(Ok(()), |(node, defect)| Err(nodes.blame(defect.error.clone(), node)))
+}
+
+/// Planning stops at the first node that cannot run. This adds all else of the kind that the request needs.
+pub(crate) fn with_other_defects(error: Error, nodes: &Nodes, request: &Request) -> Error {
+    let is_computed = |port: Port| !request.feeds.contains(&port);
+    let producers = request.fetches.iter().filter(|fetch| is_computed(fetch.port)).map(|fetch| fetch.port.node);
+    let is_needed = nodes.ancestors(producers.chain(request.targets.iter().copied()).collect(), is_computed, |_| true);
+    let (reported, others): (Vec<_>, Vec<_>) =
+        nodes.unsupported_among(&is_needed).into_iter().partition(|each| error.message().ends_with(each.cause()));
+    if reported.is_empty() || others.is_empty() {
+        return error;
+    }
+    let described = others.iter().map(|each| {
+        if each.cause().starts_with("op ") { each.op().to_owned() } else { format!("{} ({})", each.op(), each.cause()) }
+    });
+    error.note(format!("also not supported: {}", listing(described, 50)))
 }
 
 fn check_feeds(nodes: &Nodes, needed: &[NodeId]) -> Result<()> {

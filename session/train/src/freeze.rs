@@ -7,9 +7,12 @@ use tensorweir_core::{DType, GraphDef, Output, Result, Tensor, bail, error};
 use tensorweir_ops::state::Variable;
 use tensorweir_session::Session;
 
+use crate::tables::{contents, is_table};
+
 /// The part of the graph that `outputs` need, with each variable replaced by a constant of its value in `session`.
 /// Names stay as they are, and device requests are dropped. A branch, loop or function still takes its variables by
-/// handle, so it gets private ones that each run fills from the constants.
+/// handle, so it gets private ones that each run fills from the constants. A lookup table gets its entries as
+/// constants too, and needs no initializer.
 ///
 /// # Errors
 /// If that part changes a variable, or one of its variables is uninitialized.
@@ -24,17 +27,52 @@ pub fn freeze(session: &Session, outputs: &[Output<'_>]) -> Result<GraphDef> {
     let variable =
         |&id: &NodeId| graph.operation_at(id).outputs().pop().and_then(|handle| Variable::from_handle(handle).ok());
     let values = session.run(&[], needed.iter().map(variable).collect::<Vec<_>>())?;
+    let tables = needed.iter().map(|&id| Some(graph.operation_at(id)).filter(|node| is_table(&node.op_type())));
+    let entries = session.run(&[], tables.map(|table| table.map(contents).transpose()).collect::<Result<Vec<_>>>()?)?;
     let nodes = session.store().read();
     let (mut frozen, mut exporter) = (Vec::new(), Exporter::default());
-    for (&id, value) in needed.iter().zip(values) {
-        match value {
-            Some(value) => frozen.push(constant(&nodes[id].name, &value)?),
-            None => frozen.extend(
+    for ((&id, value), entries) in needed.iter().zip(values).zip(entries) {
+        match (value, entries) {
+            (Some(value), _) => frozen.push(constant(&nodes[id].name, &value)?),
+            (_, Some(entries)) => frozen.extend(filled_table(&nodes, &nodes[id], &entries, &mut exporter)?),
+            _ => frozen.extend(
                 without_variables(&nodes, &nodes[id], &mut exporter).map_err(|error| nodes.blame(error, &nodes[id]))?,
             ),
         }
     }
     Ok(nodes.graph_def_of(frozen, exporter))
+}
+
+/// The table under another name, and under its own a handle that waits for it to be filled.
+fn filled_table(nodes: &Nodes, node: &Node, entries: &[Tensor; 2], exporter: &mut Exporter) -> Result<Vec<NodeDef>> {
+    let [table, keys, values, fill] =
+        ["table", "keys", "values", "fill"].map(|role| free_name(nodes, format!("{}/frozen/{role}", node.name)));
+    let (import, identity) =
+        if node.outputs[0].is_ref { ("LookupTableImport", "RefIdentity") } else { ("LookupTableImportV2", "Identity") };
+    let mut maker = NodeDef { name: table.clone(), device: String::new(), ..exporter.node_def(nodes, node)? };
+    maker.attr.remove("_class");
+    let mut defs = vec![maker, constant(&keys, &entries[0])?, constant(&values, &entries[1])?];
+    let attr = [("Tin".into(), type_attr(entries[0].dtype())), ("Tout".into(), type_attr(entries[1].dtype()))].into();
+    defs.push(NodeDef {
+        name: fill.clone(),
+        op: import.into(),
+        input: vec![table.clone(), keys, values],
+        attr,
+        ..NodeDef::default()
+    });
+    let (input, attr) = (vec![table, format!("^{fill}")], [("T".into(), type_attr(node.outputs[0].dtype))].into());
+    defs.push(NodeDef { name: node.name.to_string(), op: identity.into(), input, attr, ..NodeDef::default() });
+    Ok(defs)
+}
+
+/// Whether a handle is a table's, be it one that has been passed into a branch or a loop.
+fn leads_to_table(nodes: &Nodes, mut port: Port) -> bool {
+    while let ("Identity" | "Enter" | "Switch", Some(&input)) =
+        (nodes[port.node].op.name().trim_start_matches("Ref"), nodes[port.node].inputs.first())
+    {
+        port = input;
+    }
+    is_table(nodes[port.node].op.name())
 }
 
 /// The node as it must be once its variable inputs are plain tensors, and any constant that it then needs.
@@ -43,6 +81,9 @@ fn without_variables(nodes: &Nodes, node: &Node, exporter: &mut Exporter) -> Res
     def.device.clear();
     def.attr.remove("_class");
     let variable_dtype = |(index, &port): (usize, &Port)| match nodes.output(port).known() {
+        _ if (node.takes_ref(index) || nodes.output(port).dtype == DType::Resource) && leads_to_table(nodes, port) => {
+            None
+        }
         Known::Contents(dtype, _) if nodes.output(port).dtype == DType::Resource => Some(*dtype),
         _ => node.takes_ref(index).then_some(nodes.output(port).dtype),
     };
@@ -52,6 +93,8 @@ fn without_variables(nodes: &Nodes, node: &Node, exporter: &mut Exporter) -> Res
     }
     let (op, dtype_attr, kept): (_, _, &[&str]) = match node.op_name() {
         "ReadVariableOp" | "Identity" | "RefIdentity" => ("Identity", "T", &[]),
+        "Enter" | "RefEnter" => ("Enter", "T", &["frame_name", "is_constant", "parallel_iterations"]),
+        "Switch" | "RefSwitch" => ("Switch", "T", &[]),
         "VariableShape" => ("Shape", "T", &["out_type"]),
         "ResourceGather" => ("GatherV2", "Tparams", &["Tindices", "batch_dims"]),
         "ResourceGatherNd" => ("GatherNd", "Tparams", &["Tindices"]),
@@ -83,7 +126,7 @@ fn changes_a_resource(nodes: &Nodes, node: &Node) -> bool {
 
 fn with_private_variables(nodes: &Nodes, node: &Node, mut def: NodeDef) -> Vec<NodeDef> {
     let mut defs = Vec::new();
-    for (index, &port) in node.inputs.iter().enumerate() {
+    for (index, &port) in node.inputs.iter().enumerate().filter(|(_, port)| !leads_to_table(nodes, **port)) {
         let (DType::Resource, Known::Contents(dtype, shape)) = (nodes.output(port).dtype, nodes.output(port).known())
         else {
             continue;

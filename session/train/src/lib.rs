@@ -10,12 +10,13 @@ mod optimizer;
 mod saver;
 pub mod schedule;
 mod slots;
+mod tables;
 
 pub use clip::{clip_by_global_norm, clip_by_norm, global_norm};
 pub use file_writer::FileWriter;
 pub use freeze::freeze;
 pub use global_step::{count_step, global_step};
-pub use model::{LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, TensorInfo};
+pub use model::{Export, LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, TensorInfo};
 pub use moving_average::MovingAverage;
 pub use optimizer::{Adadelta, Adagrad, Adam, Ftrl, GradientDescent, Momentum, Optimizer, RmsProp};
 pub use saver::Saver;

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use tensorweir_core::formats::checkpoint::{self, CheckpointReader, CheckpointState};
+use tensorweir_core::proto::SaverDef;
 use tensorweir_core::wording::{listing, suggestion};
 use tensorweir_core::{
-    Code, DType, Endpoint, Error, Graph, PartialShape, Result, Target, bail, ensure, error, storage,
+    Code, DType, Endpoint, Error, Graph, Operation, PartialShape, Result, Target, bail, ensure, error, storage,
 };
 use tensorweir_ops::basic;
 use tensorweir_ops::data::SavedIterator;
@@ -13,6 +14,7 @@ use tensorweir_ops::state::{Variable, Variables};
 use tensorweir_session::Session;
 
 use crate::model::objects::keys_by_name;
+use crate::tables::{contents, refill};
 
 /// Saves and restores a set of variables. It does not borrow the graph.
 ///
@@ -42,7 +44,7 @@ impl Saver {
     pub fn new(graph: &Graph) -> Result<Saver> {
         graph.check()?;
         let variables: Vec<_> = graph.variables().into_iter().map(|variable| (variable.name(), variable)).collect();
-        Saver::build(graph, &variables, &SavedIterator::all(graph))
+        Saver::build(graph, &variables, &SavedIterator::all(graph), &[])
     }
 
     /// A saver of some variables, under their own names.
@@ -57,7 +59,18 @@ impl Saver {
         let Some((_, first)) = variables.first() else {
             bail!(InvalidArgument, "there are no variables to save or restore")
         };
-        Saver::build(first.graph(), variables, &[])
+        Saver::build(first.graph(), variables, &[], &[])
+    }
+
+    /// A saver of variables and of the contents of mutable tables, under the keys that TensorFlow gives those.
+    #[track_caller]
+    pub(crate) fn with_tables<'g>(
+        graph: &'g Graph,
+        variables: &[Variable<'g>],
+        tables: &[Operation<'g>],
+    ) -> Result<Saver> {
+        let variables: Vec<_> = variables.iter().map(|&variable| (variable.name(), variable)).collect();
+        Saver::build(graph, &variables, &[], tables)
     }
 
     #[track_caller]
@@ -65,6 +78,7 @@ impl Saver {
         graph: &'g Graph,
         variables: &[(impl AsRef<str>, Variable<'g>)],
         iterators: &[SavedIterator<'g>],
+        tables: &[Operation<'g>],
     ) -> Result<Saver> {
         let entry = |(key, variable): &(_, Variable<'_>)| {
             variable.handle().check()?;
@@ -73,7 +87,17 @@ impl Saver {
         let position = |iterator: &SavedIterator<'_>| {
             Ok(Entry { key: iterator.key(), dtype: DType::Variant, shape: PartialShape::UNKNOWN })
         };
-        let entries = variables.iter().map(entry).chain(iterators.iter().map(position)).collect::<Result<Vec<_>>>()?;
+        let columns = |table: &Operation<'_>| {
+            [("keys", "key_dtype"), ("values", "value_dtype")].map(|(column, dtype)| {
+                Ok(Entry {
+                    key: format!("{}-{column}", table.name()),
+                    dtype: table.attr(dtype)?,
+                    shape: PartialShape::UNKNOWN,
+                })
+            })
+        };
+        let entries = variables.iter().map(entry).chain(iterators.iter().map(position));
+        let entries = entries.chain(tables.iter().flat_map(columns)).collect::<Result<Vec<_>>>()?;
         ensure!(!entries.is_empty(), InvalidArgument, "there are no variables to save or restore");
         let mut sorted: Vec<_> = entries.iter().map(|entry| &entry.key).collect();
         sorted.sort_unstable();
@@ -85,8 +109,13 @@ impl Saver {
             let keys: Vec<_> = entries.iter().map(|entry| &*entry.key).collect();
             let start = |op| graph.node_of(op).input(prefix).input(keys.clone()).input(vec![""; keys.len()]);
             let values = variables.iter().map(|(_, variable)| variable.read());
-            let save =
-                start("SaveV2").inputs(values.chain(iterators.iter().map(|iterator| iterator.position()))).operation();
+            let mut values: Vec<_> = values.chain(iterators.iter().map(|iterator| iterator.position())).collect();
+            let first_column = values.len();
+            for &table in tables {
+                values.extend(contents(table)?);
+            }
+            let save = start("SaveV2").inputs(values).operation();
+            let save = graph.node_of("Identity").named("control_dependency").input(prefix).after(save).operation();
             let dtypes: Vec<_> = entries.iter().map(|entry| entry.dtype).collect();
             let read = start("RestoreV2").attr("dtypes", dtypes).operation();
             let values = read.outputs();
@@ -94,7 +123,10 @@ impl Saver {
             let positions = iterators.iter().zip(values.iter().skip(variables.len()));
             let resumed: Vec<_> = positions.map(|(iterator, &position)| iterator.restore(position)).collect();
             let restore = graph.control_dependencies(resumed, || {
-                basic::group(graph, variables.iter().zip(&values).map(|((_, variable), &value)| variable.assign(value)))
+                let assigned = variables.iter().zip(&values).map(|((_, variable), &value)| variable.assign(value));
+                let filled = tables.iter().zip(values[first_column.min(values.len())..].chunks_exact(2));
+                let filled = filled.map(|(&table, columns)| refill(table, columns[0], columns[1]));
+                basic::group(graph, assigned.chain(filled))
             });
             Ok::<_, Error>((prefix.endpoint()?, read.input(1).endpoint()?, save.target()?, restore.target()?))
         };
@@ -165,11 +197,29 @@ impl Saver {
         self.entries.iter().map(stored_key).collect()
     }
 
+    /// How a MetaGraph names this saver's nodes.
+    pub(crate) fn def(&self, graph: &Graph) -> Result<SaverDef> {
+        const CHECKPOINT_V2: i32 = 2;
+        Ok(SaverDef {
+            filename_tensor_name: self.prefix.in_graph(graph)?.name(),
+            save_tensor_name: self.save.in_graph(graph)?.output(0).name(),
+            restore_op_name: self.restore.in_graph(graph)?.name(),
+            max_to_keep: self.max_to_keep.map_or(0, |kept| i32::try_from(kept.max(1)).unwrap_or(0)),
+            keep_checkpoint_every_n_hours: 10_000.0,
+            version: CHECKPOINT_V2,
+        })
+    }
+
+    /// Leaves the state file alone.
+    pub(crate) fn write_checkpoint(&self, session: &Session, prefix: &Path) -> Result<()> {
+        session.run(&[self.prefix.feed(text_of(prefix)?)], self.save)
+    }
+
     /// The state file changes only once the new checkpoint is whole, and old ones go only once it no longer lists them.
     fn write(&self, session: &Session, prefix: &Path, is_in_series: impl Fn(&str) -> bool) -> Result<()> {
         let names_a_file = prefix.file_name().is_some() && !text_of(prefix)?.ends_with(std::path::is_separator);
         ensure!(names_a_file, InvalidArgument, "{} is a folder; add a name such as model.ckpt", prefix.display());
-        session.run(&[self.prefix.feed(text_of(prefix)?)], self.save)?;
+        self.write_checkpoint(session, prefix)?;
         let folder = storage::folder_of(prefix);
         let name_here = |path: &Path| Some(path.strip_prefix(folder).ok()?.to_str()?.to_owned());
         let latest = folder.join(prefix.file_name().unwrap_or_default());

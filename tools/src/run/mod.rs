@@ -1,5 +1,6 @@
 //! `weir run`: runs steps of a stored graph.
 
+mod literal;
 mod report;
 mod steps;
 
@@ -9,22 +10,26 @@ use std::time::{Duration, Instant};
 
 use report::Report;
 use steps::{Step, read_feed, read_steps};
-use tensorweir::custom::ensure;
+use tensorweir::custom::{ensure, error};
+use tensorweir::io::npy;
+use tensorweir::model::{Model, Signature};
 use tensorweir::{DType, Graph, Result, RunOptions, Session, Tensor, target};
 
 use crate::model::ModelArguments;
 
 /// Run parts of a graph
 #[derive(clap::Args)]
-#[command(group(clap::ArgGroup::new("work").required(true).multiple(true).args(["steps", "fetch", "target"])))]
 pub struct Arguments {
     #[command(flatten)]
     model: ModelArguments,
-    /// Give a tensor the value in a .npy or TensorProto file
-    #[arg(long, value_name = "NAME=FILE", value_parser = name_and_file)]
+    /// Call this signature, and take its names in --feed and --fetch [default if nothing else is to run: serving_default]
+    #[arg(long, value_name = "NAME", conflicts_with = "steps")]
+    signature: Option<String>,
+    /// Give a tensor the value in a .npy or TensorProto file, or one in JSON such as [[1, 2]]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_file)]
     feed: Vec<(String, String)>,
-    /// Compute a tensor and print it
-    #[arg(long, value_name = "NAME")]
+    /// Compute a tensor and print it, or write it to a .npy file
+    #[arg(long, value_name = "NAME[=FILE]")]
     fetch: Vec<String>,
     /// Run a node for its effect
     #[arg(long, value_name = "NAME")]
@@ -38,36 +43,81 @@ pub struct Arguments {
 }
 
 fn name_and_file(argument: &str) -> Result<(String, String), &'static str> {
-    argument.split_once('=').map(|(name, file)| (name.into(), file.into())).ok_or("write it as NAME=FILE")
+    argument.split_once('=').map(|(name, file)| (name.into(), file.into())).ok_or("write it as NAME=FILE or NAME=VALUE")
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let steps = match &arguments.steps {
+    let split = |fetch: &String| name_and_file(fetch).map_or((fetch.clone(), None), |(name, file)| (name, Some(file)));
+    let (fetches, files): (Vec<_>, Vec<_>) = arguments.fetch.iter().map(split).unzip();
+    let mut steps = match &arguments.steps {
         Some(path) => read_steps(path)?,
         None => {
-            let Arguments { feed, fetch, target, .. } = arguments;
-            vec![Step { feeds: feed.clone(), fetches: fetch.clone(), targets: target.clone(), ..Step::default() }]
+            vec![Step { feeds: arguments.feed.clone(), fetches, targets: arguments.target.clone(), ..Step::default() }]
         }
     };
     let mut report = arguments.out.as_deref().map(Report::create).transpose()?;
     let graph = tensorweir::graph();
     let model = arguments.model.open(&graph)?;
+    let is_idle = arguments.steps.is_none() && arguments.fetch.is_empty() && arguments.target.is_empty();
+    let signature = arguments.signature.as_deref().or(is_idle.then_some(Signature::DEFAULT));
+    if let Some(name) = signature.filter(|_| arguments.fetch.is_empty()) {
+        let found = model
+            .meta_graph()
+            .signature(name)
+            .map_err(|error| error.note("or name what to run with --fetch, --target or --steps"));
+        steps[0].fetches = found?.outputs().keys().cloned().collect();
+    }
     let mut status = ExitCode::SUCCESS;
     for (number, step) in steps.iter().enumerate() {
         let mut seconds = 0.0;
-        let outcome =
-            run_step(&graph, model.session(), step, arguments.steps.as_deref().and_then(Path::parent), &mut seconds);
+        let outcome = match signature {
+            Some(name) => call(&graph, &model, name, step, &mut seconds),
+            None => {
+                run_step(&graph, model.session(), step, arguments.steps.as_deref().and_then(Path::parent), &mut seconds)
+            }
+        };
         if let Err(error) = &outcome {
             status = ExitCode::FAILURE;
             let place = if arguments.steps.is_some() { format!(" in step {number}") } else { String::new() };
             eprintln!("error{place}: {error}");
         }
-        match &mut report {
-            Some(report) => report.add(&outcome, seconds)?,
-            None => step.fetches.iter().zip(outcome.iter().flatten()).for_each(print_fetch),
+        for (index, (name, tensor)) in step.fetches.iter().zip(outcome.iter().flatten()).enumerate() {
+            match files.get(index) {
+                Some(Some(file)) => npy::write(file, tensor)?,
+                _ if report.is_none() => say!("{name}: {}{}\n{tensor}", tensor.dtype(), tensor.shape()),
+                _ => {}
+            }
+        }
+        if let Some(report) = &mut report {
+            report.add(&outcome, seconds)?;
         }
     }
     report.map_or(Ok(()), Report::finish).map(|()| status)
+}
+
+/// A step whose feeds and fetches are the inputs and outputs of a signature.
+fn call(graph: &Graph, model: &Model, name: &str, step: &Step, seconds: &mut f64) -> Result<Vec<Tensor>> {
+    let signature = model.meta_graph().signature(name)?;
+    let read = |(key, text): &(String, String)| {
+        Ok((key.clone(), feed_value(graph, signature.find_input(key)?.name(), text, None)?))
+    };
+    let feeds = model.feeds(name, step.feeds.iter().map(read).collect::<Result<Vec<_>>>()?)?;
+    let fetches = step.fetches.iter().map(|key| Ok(signature.find_output(key)?.name())).collect::<Result<Vec<_>>>()?;
+    let began = Instant::now();
+    let outcome = model.session().run(&feeds, (fetches, step.targets.iter().map(target).collect::<Vec<_>>()));
+    *seconds = began.elapsed().as_secs_f64();
+    Ok(outcome?.0)
+}
+
+/// The value that `text` stands for: JSON, which gets the tensor's type, or the name of a file.
+pub fn feed_value(graph: &Graph, tensor: &str, text: &str, steps_folder: Option<&Path>) -> Result<Tensor> {
+    let is_file = Path::new(text).exists() || steps_folder.is_some_and(|folder| folder.join(text).exists());
+    let value = match serde_json::from_str(text) {
+        Ok(json) if !is_file => literal::tensor_of(&json, graph.tensor(tensor)?.dtype()),
+        Err(cause) if !is_file && text.starts_with(['[', '"']) => Err(error!(InvalidArgument, "not JSON: {cause}")),
+        _ => return read_feed(text, steps_folder),
+    };
+    value.map_err(|error| error.context(format_args!("the value for {tensor:?}")))
 }
 
 /// `seconds` takes in planning and every repeat, but not the reading of feeds.
@@ -79,7 +129,8 @@ fn run_step(
     seconds: &mut f64,
 ) -> Result<Vec<Tensor>> {
     let names: Vec<_> = step.feeds.iter().map(|(name, _)| name).collect();
-    let values = step.feeds.iter().map(|(_, file)| read_feed(file, steps_folder)).collect::<Result<Vec<_>>>()?;
+    let values = step.feeds.iter().map(|(name, text)| feed_value(graph, name, text, steps_folder));
+    let values = values.collect::<Result<Vec<_>>>()?;
     let options = match step.timeout_ms {
         0 => RunOptions::new(),
         millis => RunOptions::new().timeout(Duration::from_millis(millis)),
@@ -102,8 +153,4 @@ fn run_step(
         ensure!(tensor.dtype() != DType::Variant, InvalidArgument, "{name:?} is a variant; stack a list to fetch it");
     }
     Ok(fetched)
-}
-
-fn print_fetch((name, tensor): (&String, &Tensor)) {
-    say!("{name}: {}{}\n{tensor}", tensor.dtype(), tensor.shape());
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use tensorweir::custom::{ensure, error};
-use tensorweir::io::npy;
-use tensorweir::{Error, Result, Tensor};
+use tensorweir::io::{npy, storage};
+use tensorweir::{Result, Tensor};
 
 /// One entry of a steps file.
 #[derive(Deserialize)]
@@ -49,7 +49,7 @@ fn entries<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, St
 }
 
 pub fn read_steps(path: &Path) -> Result<Vec<Step>> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::io(path, &cause))?;
+    let bytes = storage::read(path)?;
     let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
     ensure!(!is_utf16, InvalidArgument, "{}: the file is UTF-16; save it as UTF-8", path.display());
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
@@ -64,7 +64,7 @@ pub fn read_steps(path: &Path) -> Result<Vec<Step>> {
 pub fn read_feed(file: &str, fallback: Option<&Path>) -> Result<Tensor> {
     let elsewhere = fallback.map(|folder| folder.join(file)).filter(|path| !Path::new(file).exists() && path.exists());
     let path = elsewhere.as_deref().unwrap_or(Path::new(file));
-    let bytes = std::fs::read(path).map_err(|cause| Error::io(path, &cause))?;
+    let bytes = storage::read(path)?;
     let is_npy = bytes.starts_with(b"\x93NUMPY") || path.extension().is_some_and(|extension| extension == "npy");
     let tensor = if is_npy { npy::from_bytes(&bytes) } else { Tensor::from_proto_bytes(bytes) };
     tensor.map_err(|error| error.context(path.display()))

@@ -21,7 +21,7 @@ use super::scope::check_name;
 use super::store::split_tensor_name;
 use super::{Defect, Graph, GraphDef, Node, NodeId, Nodes, Origin, Output, OutputInfo, Port};
 use crate::op::signature::{MOST_TENSORS_PER_NODE, expand};
-use crate::op::{Attrs, Op, Registry};
+use crate::op::{AttrValue, Attrs, Op, Registry};
 use crate::proto::NodeDef;
 use crate::wording::suggestion;
 use crate::{DeviceSpec, Error, PartialShape, Result, bail, ensure, error};
@@ -65,6 +65,11 @@ impl GraphDef {
     #[must_use]
     pub fn read_from(self, file: &std::path::Path) -> GraphDef {
         GraphDef { file: Some(file.display().to_string().into()), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn into_proto(self) -> crate::proto::GraphProto {
+        self.proto
     }
 }
 
@@ -191,6 +196,7 @@ impl<'a> Importer<'a> {
             def.attr
                 .iter()
                 .map(|(name, value)| (key(name), from_proto(value, op.map(|_| &mut *self.library))))
+                .filter(|(name, value)| !op.is_some_and(|op| is_unused_addition(op, name, value)))
                 .collect(),
         );
         let producer = self.graph_def.proto.versions.as_ref().map_or(0, |versions| versions.producer);
@@ -213,6 +219,19 @@ impl<'a> Importer<'a> {
         }
         attrs
     }
+}
+
+/// Whether this is an attribute that a later TensorFlow has added, and that is switched off. Any other value may well
+/// change the result, so it is a defect.
+fn is_unused_addition(op: &Op, name: &str, value: &AttrValue) -> bool {
+    let is_off = match value {
+        AttrValue::Bool(flag) => !flag,
+        AttrValue::Int(number) => *number == 0,
+        AttrValue::String(text) => text.is_empty(),
+        AttrValue::List(items) => items.is_empty(),
+        _ => false,
+    };
+    is_off && !name.starts_with('_') && op.attr_named(name).is_none()
 }
 
 /// Gives each node its outputs. A node that breaks its op's rules gets a defect. A shape that does not fit is left for

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tensorweir_core::formats::checkpoint::CheckpointReader;
 use tensorweir_core::{Code, Feed, Graph, Operation, Result, ensure};
+use tensorweir_ops::lookup::TABLE_INITIALIZERS;
 use tensorweir_session::{Session, SessionOptions, target};
 
 use super::{MetaGraph, Model, ModelKind};
@@ -130,7 +131,7 @@ impl Model {
         match self.stored.init_ops() {
             names if names.is_empty() || self.stored.kind() != ModelKind::SavedModel => Ok(self
                 .stored
-                .names_in("table_initializer")
+                .names_in(TABLE_INITIALIZERS)
                 .iter()
                 .rev()
                 .flat_map(|name| graph.operation(name))

@@ -1,16 +1,19 @@
 //! Stored models: GraphDefs, MetaGraphs and SavedModels.
 
 mod collections;
+mod export;
 mod file;
 mod load;
 mod meta_graph;
 pub(crate) mod objects;
 mod signature;
+mod staging;
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use export::Export;
 pub use file::ModelKind;
 pub use load::LoadOptions;
 pub use meta_graph::MetaGraph;
