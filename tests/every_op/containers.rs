@@ -24,7 +24,7 @@ impl<'g> Trial<'g> {
     }
 
     /// One value of each type that the op's attributes name.
-    fn components(&mut self) -> Vec<Tensor> {
+    pub fn components(&mut self) -> Vec<Tensor> {
         let single = ["element_dtype", "dtype", "elem_type", "T"].iter().find_map(|name| self.attrs.get(name).ok());
         let lists = ["output_types", "component_types", "Tcomponents"];
         let listed = lists.iter().find_map(|name| self.attrs.get::<Vec<DType>>(name).ok());

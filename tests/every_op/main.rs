@@ -4,10 +4,12 @@
 
 mod containers;
 mod draw;
+mod pipelines;
 
 use std::time::Duration;
 
 use draw::Draw;
+use pipelines::is_about_pipelines;
 use rand::Rng;
 use tensorweir::custom::{AttrValue, Attrs, Op, registry};
 use tensorweir::prelude::*;
@@ -37,7 +39,9 @@ struct Trial<'g> {
 
 impl<'g> Trial<'g> {
     fn operand(&mut self, op: &Op, dtype: DType, is_ref: bool) -> Output<'g> {
-        if let Some(container) = self.container(op, dtype, is_ref) {
+        let special =
+            if is_about_pipelines(op) { self.pipeline_operand(dtype) } else { self.container(op, dtype, is_ref) };
+        if let Some(container) = special {
             return container;
         }
         let g = self.graph;
@@ -69,7 +73,8 @@ impl<'g> Trial<'g> {
     fn build(&mut self, op: &'static Op) -> Operation<'g> {
         let mut node = self.graph.node(op);
         for attr in op.declared_attrs() {
-            let value: AttrValue = self.draw.attr(attr, &self.attrs);
+            let is_function = attr.kind() == "func" && is_about_pipelines(op);
+            let value: AttrValue = if is_function { self.function() } else { self.draw.attr(attr, &self.attrs) };
             self.attrs.set(attr.name(), value.clone());
             node = node.attr(attr.name(), value);
         }
@@ -88,6 +93,9 @@ impl<'g> Trial<'g> {
         // An op that waits may be waiting for what never comes.
         let limit = if self.may_wait { Duration::from_millis(2) } else { Duration::from_secs(60) };
         let (values, ()) = session.run_with(&RunOptions::new().timeout(limit), &self.feeds, (&outputs, node))?;
+        if node.op_type().contains("Dataset") && outputs.first().is_some_and(|first| first.dtype() == DType::Variant) {
+            self.read_dataset(&session, outputs[0])?;
+        }
         let mut misfits = outputs.iter().zip(&values).filter(|(output, value)| !output.shape().admits(value.shape()));
         Ok(misfits.next().map(|(output, value)| format!("{output:?} came out as {}", value.shape())))
     }
@@ -135,19 +143,24 @@ fn no_operand_makes_an_op_panic_or_contradict_its_static_shape() {
     let chosen = std::env::var("WEIR_OP").ok();
     let ops: Vec<_> =
         registry().ops().into_iter().filter(|op| chosen.as_ref().is_none_or(|name| name == op.name())).collect();
-    let (mut faults, mut never_ran) = (Vec::new(), Vec::new());
-    for &op in &ops {
+    let try_all = |op: &&'static Op| {
         eprintln!("{}", op.name());
         let offset =
             op.name().bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 1_000_000;
-        match (0..trials)
-            .try_fold(false, |ran, trial| try_once(op, offset + trial, chosen.is_some()).map(|now| ran || now))
-        {
-            Ok(true) => {}
-            Ok(false) => never_ran.push(op.name()),
-            Err(fault) => faults.push(fault),
-        }
-    }
+        // Each pipeline starts threads and runs several steps.
+        let trials = if is_about_pipelines(op) { trials / 5 } else { trials };
+        (0..trials).try_fold(false, |ran, trial| try_once(op, offset + trial, chosen.is_some()).map(|now| ran || now))
+    };
+    let outcomes: Vec<_> = std::thread::scope(|scope| {
+        let halves: Vec<_> = ops
+            .chunks(ops.len().div_ceil(2))
+            .map(|half| scope.spawn(|| Vec::from_iter(half.iter().map(try_all))))
+            .collect();
+        halves.into_iter().flat_map(|half| half.join().unwrap()).collect()
+    });
+    let faults: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
+    let never_ran: Vec<_> =
+        ops.iter().zip(&outcomes).filter(|(_, ran)| **ran == Ok(false)).map(|(op, _)| op.name()).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(never_ran.len() <= ops.len() / 4, "too many ops refused every trial: {never_ran:?}");
 }

@@ -15,7 +15,7 @@ use super::{Context, Pace};
 use crate::support::prelude::*;
 
 /// Readers call each other, so a long pipeline needs a deep stack. Unused pages cost nothing.
-const STACK_BYTES: usize = 16 << 20;
+const STACK_BYTES: usize = 8 << 20;
 
 /// The state of a stage, which is kept under one lock and says what there is to do.
 pub trait Work: Send + Sized + 'static {
