@@ -26,6 +26,7 @@ use clap::Parser;
 enum Command {
     Demo(demo::Arguments),
     Run(run::Arguments),
+    Profile(run::profile::Arguments),
     Freeze(freeze::Arguments),
     Ops(ops::Arguments),
     #[command(subcommand)]
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Profile(arguments) => run::profile::run(&arguments),
         Command::Freeze(arguments) => freeze::run(&arguments),
         Command::Ops(arguments) => ops::run(&arguments),
         Command::Records(command) => records::run(&command),

@@ -136,3 +136,20 @@ fn ops_are_listed_and_the_reference_page_is_current() {
     let page = fs::read_to_string(here.join("../docs/ops.md")).unwrap().replace("\r\n", "\n");
     assert!(weir(here, "ops --markdown").1 == page, "run `cargo run -- ops --markdown > docs/ops.md`");
 }
+
+#[test]
+fn a_profile_ranks_the_ops_and_a_check_finds_the_nan() -> Result<()> {
+    let (g, folder) = (tensorweir::graph(), tempfile::tempdir().unwrap());
+    let (x, weights) = (g.placeholder::<f32>("x", []), g.variable("weights", Tensor::zeros::<f32>([4, 4])));
+    ops::matmul(weights.read() + ops::sqrt(x), weights).named("y");
+    g.initializer();
+    g.to_graph_def()?.write(folder.path().join("model.pb"))?;
+    let (status, text) = weir(folder.path(), "profile model.pb --init init --feed x=4 --fetch y --runs 2");
+    let row = text.lines().find(|line| line.ends_with("MatMul (MatMul)")).unwrap_or_else(|| panic!("{text}"));
+    assert_eq!((status, &row.split_whitespace().collect::<Vec<_>>()[2..4]), (0, &["1", "64"][..]));
+    let trace: Value = serde_json::from_slice(&fs::read(folder.path().join("trace.json")).unwrap()).unwrap();
+    assert_eq!(trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == "MatMul").count(), 1);
+    let (status, text) = weir(folder.path(), "run model.pb --feed x=-4 --fetch Sqrt --check-numerics");
+    assert!(status == 1 && text.contains("output 0 of \"Sqrt\" is NaN"), "{text}");
+    Ok(())
+}

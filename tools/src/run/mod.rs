@@ -1,6 +1,7 @@
 //! `weir run`: runs steps of a stored graph.
 
 mod literal;
+pub mod profile;
 mod report;
 mod steps;
 
@@ -22,8 +23,25 @@ use crate::model::ModelArguments;
 pub struct Arguments {
     #[command(flatten)]
     model: ModelArguments,
+    #[command(flatten)]
+    work: Work,
+    /// Run a JSON list of steps in one session
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["signature", "feed", "fetch", "target"])]
+    steps: Option<PathBuf>,
+    /// Write the fetched tensors and report.json to this folder, instead of printing
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Stop at the first NaN or infinity, and name its node
+    #[arg(long)]
+    check_numerics: bool,
+}
+
+/// The one step that flags describe.
+#[derive(clap::Args)]
+#[group(skip)]
+struct Work {
     /// Call this signature, and take its names in --feed and --fetch [default if nothing else is to run: serving_default]
-    #[arg(long, value_name = "NAME", conflicts_with = "steps")]
+    #[arg(long, value_name = "NAME")]
     signature: Option<String>,
     /// Give a tensor the value in a .npy or TensorProto file, or one in JSON such as [[1, 2]]
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_file)]
@@ -34,12 +52,49 @@ pub struct Arguments {
     /// Run a node for its effect
     #[arg(long, value_name = "NAME")]
     target: Vec<String>,
-    /// Run a JSON list of steps in one session
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["feed", "fetch", "target"])]
-    steps: Option<PathBuf>,
-    /// Write the fetched tensors and report.json to this folder, instead of printing
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+}
+
+impl Work {
+    fn signature(&self) -> Option<&str> {
+        self.signature.as_deref().or((self.fetch.is_empty() && self.target.is_empty()).then_some(Signature::DEFAULT))
+    }
+
+    /// The name of each fetch, and the file that it goes to.
+    fn fetches(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.fetch.iter().map(|fetch| fetch.split_once('=').map_or((&**fetch, None), |(name, file)| (name, Some(file))))
+    }
+
+    fn step(&self, model: &Model) -> Result<Step> {
+        let fetches = match self.signature().filter(|_| self.fetch.is_empty()) {
+            Some(name) => {
+                let hint = "or name what to run with --fetch, --target or --steps";
+                model
+                    .meta_graph()
+                    .signature(name)
+                    .map_err(|error| error.note(hint))?
+                    .outputs()
+                    .keys()
+                    .cloned()
+                    .collect()
+            }
+            None => self.fetches().map(|(name, _)| name.to_owned()).collect(),
+        };
+        Ok(Step { feeds: self.feed.clone(), fetches, targets: self.target.clone(), ..Step::default() })
+    }
+
+    fn perform(
+        &self,
+        graph: &Graph,
+        model: &Model,
+        step: &Step,
+        options: &RunOptions,
+        seconds: &mut f64,
+    ) -> Result<Vec<Tensor>> {
+        match self.signature() {
+            Some(name) => call(graph, model, name, step, options, seconds),
+            None => run_step(graph, model.session(), step, None, options, seconds),
+        }
+    }
 }
 
 fn name_and_file(argument: &str) -> Result<(String, String), &'static str> {
@@ -47,34 +102,17 @@ fn name_and_file(argument: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let split = |fetch: &String| name_and_file(fetch).map_or((fetch.clone(), None), |(name, file)| (name, Some(file)));
-    let (fetches, files): (Vec<_>, Vec<_>) = arguments.fetch.iter().map(split).unzip();
-    let mut steps = match &arguments.steps {
-        Some(path) => read_steps(path)?,
-        None => {
-            vec![Step { feeds: arguments.feed.clone(), fetches, targets: arguments.target.clone(), ..Step::default() }]
-        }
-    };
+    let listed = arguments.steps.as_deref().map(read_steps).transpose()?;
     let mut report = arguments.out.as_deref().map(Report::create).transpose()?;
     let graph = tensorweir::graph();
     let model = arguments.model.open(&graph)?;
-    let is_idle = arguments.steps.is_none() && arguments.fetch.is_empty() && arguments.target.is_empty();
-    let signature = arguments.signature.as_deref().or(is_idle.then_some(Signature::DEFAULT));
-    if let Some(name) = signature.filter(|_| arguments.fetch.is_empty()) {
-        let found = model
-            .meta_graph()
-            .signature(name)
-            .map_err(|error| error.note("or name what to run with --fetch, --target or --steps"));
-        steps[0].fetches = found?.outputs().keys().cloned().collect();
-    }
-    let mut status = ExitCode::SUCCESS;
+    let steps = listed.map_or_else(|| arguments.work.step(&model).map(|step| vec![step]), Ok)?;
+    let (options, mut status) = (RunOptions::new().check_numerics(arguments.check_numerics), ExitCode::SUCCESS);
     for (number, step) in steps.iter().enumerate() {
         let mut seconds = 0.0;
-        let outcome = match signature {
-            Some(name) => call(&graph, &model, name, step, &mut seconds),
-            None => {
-                run_step(&graph, model.session(), step, arguments.steps.as_deref().and_then(Path::parent), &mut seconds)
-            }
+        let outcome = match &arguments.steps {
+            Some(path) => run_step(&graph, model.session(), step, path.parent(), &options, &mut seconds),
+            None => arguments.work.perform(&graph, &model, step, &options, &mut seconds),
         };
         if let Err(error) = &outcome {
             status = ExitCode::FAILURE;
@@ -82,8 +120,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             eprintln!("error{place}: {error}");
         }
         for (index, (name, tensor)) in step.fetches.iter().zip(outcome.iter().flatten()).enumerate() {
-            match files.get(index) {
-                Some(Some(file)) => npy::write(file, tensor)?,
+            match arguments.work.fetches().nth(index) {
+                Some((_, Some(file))) => npy::write(file, tensor)?,
                 _ if report.is_none() => say!("{name}: {}{}\n{tensor}", tensor.dtype(), tensor.shape()),
                 _ => {}
             }
@@ -96,7 +134,14 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 /// A step whose feeds and fetches are the inputs and outputs of a signature.
-fn call(graph: &Graph, model: &Model, name: &str, step: &Step, seconds: &mut f64) -> Result<Vec<Tensor>> {
+fn call(
+    graph: &Graph,
+    model: &Model,
+    name: &str,
+    step: &Step,
+    options: &RunOptions,
+    seconds: &mut f64,
+) -> Result<Vec<Tensor>> {
     let signature = model.meta_graph().signature(name)?;
     let read = |(key, text): &(String, String)| {
         Ok((key.clone(), feed_value(graph, signature.find_input(key)?.name(), text, None)?))
@@ -104,7 +149,8 @@ fn call(graph: &Graph, model: &Model, name: &str, step: &Step, seconds: &mut f64
     let feeds = model.feeds(name, step.feeds.iter().map(read).collect::<Result<Vec<_>>>()?)?;
     let fetches = step.fetches.iter().map(|key| Ok(signature.find_output(key)?.name())).collect::<Result<Vec<_>>>()?;
     let began = Instant::now();
-    let outcome = model.session().run(&feeds, (fetches, step.targets.iter().map(target).collect::<Vec<_>>()));
+    let outcome =
+        model.session().run_with(options, &feeds, (fetches, step.targets.iter().map(target).collect::<Vec<_>>()));
     *seconds = began.elapsed().as_secs_f64();
     Ok(outcome?.0)
 }
@@ -126,14 +172,15 @@ fn run_step(
     session: &Session,
     step: &Step,
     steps_folder: Option<&Path>,
+    options: &RunOptions,
     seconds: &mut f64,
 ) -> Result<Vec<Tensor>> {
     let names: Vec<_> = step.feeds.iter().map(|(name, _)| name).collect();
     let values = step.feeds.iter().map(|(name, text)| feed_value(graph, name, text, steps_folder));
     let values = values.collect::<Result<Vec<_>>>()?;
     let options = match step.timeout_ms {
-        0 => RunOptions::new(),
-        millis => RunOptions::new().timeout(Duration::from_millis(millis)),
+        0 => options.clone(),
+        millis => options.clone().timeout(Duration::from_millis(millis)),
     };
     let began = Instant::now();
     // As in TensorFlow's Python API, fetching a node that has no output runs it.
