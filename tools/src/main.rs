@@ -10,6 +10,7 @@ macro_rules! say {
 
 mod demo;
 mod freeze;
+mod inspect;
 mod model;
 mod ops;
 mod records;
@@ -28,6 +29,7 @@ enum Command {
     Run(run::Arguments),
     Profile(run::profile::Arguments),
     Freeze(freeze::Arguments),
+    Inspect(inspect::Arguments),
     Ops(ops::Arguments),
     #[command(subcommand)]
     Records(records::Command),
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Profile(arguments) => run::profile::run(&arguments),
         Command::Freeze(arguments) => freeze::run(&arguments),
+        Command::Inspect(arguments) => inspect::run(&arguments),
         Command::Ops(arguments) => ops::run(&arguments),
         Command::Records(command) => records::run(&command),
     };

@@ -1,5 +1,7 @@
 //! `weir run` and `weir ops`, as a user calls them.
 
+mod inspect;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -111,7 +113,7 @@ fn bad_input_is_named() -> Result<()> {
     let cases = [
         ("run absent.pb --fetch x", "absent.pb"),
         ("run x.npy --fetch x", "x.npy: this is a NumPy array, not a GraphDef"),
-        ("run empty.pb --fetch x", "empty.pb has no nodes"),
+        ("run empty.pb --fetch x", "empty.pb: not a GraphDef: this is an empty file"),
         ("run model.pb --fetch dubled", "did you mean \"doubled\""),
         ("run model.pb --fetch x --feed x=model.pb", "model.pb"),
         ("run model.pb --fetch x --checkpoint nowhere", "nowhere"),

@@ -1,5 +1,6 @@
 //! A graph in TensorFlow's file format, and exporting to it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use prost::Message;
 use super::{Exporter, Graph, Nodes};
 use crate::Result;
 use crate::formats::FileKind;
-use crate::proto::{GraphProto, NodeDef, text};
+use crate::proto::{FunctionDef, GraphProto, NodeDef, text};
 use crate::storage::write_atomically;
 
 /// A serialisable graph, as TensorFlow reads and writes it.
@@ -58,9 +59,15 @@ impl GraphDef {
         self.proto.node.iter().map(|node| (&*node.name, &*node.op))
     }
 
-    #[doc(hidden)]
-    pub fn as_proto(&self) -> &GraphProto {
-        &self.proto
+    /// How many nodes have each op type, counting those of each function once.
+    pub fn op_counts(&self) -> BTreeMap<String, usize> {
+        let encoded = self.proto.library.iter().flat_map(|library| &library.function);
+        let functions: Vec<_> = encoded.flat_map(|bytes| FunctionDef::decode(bytes.clone())).collect();
+        let mut counts = BTreeMap::new();
+        for node in self.proto.node.iter().chain(functions.iter().flat_map(|function| &function.node_def)) {
+            *counts.entry(node.op.clone()).or_default() += 1;
+        }
+        counts
     }
 
     #[doc(hidden)]

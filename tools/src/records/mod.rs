@@ -8,6 +8,7 @@ mod show;
 
 use std::process::ExitCode;
 
+pub use show::show_file;
 use tensorweir::Result;
 
 /// Make and inspect TFRecord files

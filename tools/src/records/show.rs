@@ -47,6 +47,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     Ok(status)
 }
 
+/// What `weir records show` prints for one file by default.
+pub fn show_file(path: &Path, json: bool) -> Result<ExitCode> {
+    run(&Arguments { files: vec![path.to_owned()], limit: 1, json })
+}
+
 /// The good records of a file, up to the first that is damaged.
 #[derive(Default)]
 struct Contents {

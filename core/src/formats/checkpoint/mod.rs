@@ -19,6 +19,8 @@
 
 mod commit;
 mod data;
+#[cfg(all(test, unix))]
+mod full_disk_tests;
 mod index;
 mod merge;
 mod reader;
