@@ -182,7 +182,8 @@ fn newest_in(folder: &Path) -> Result<PathBuf> {
     let listed = CheckpointState::read(folder)?.map(|state| state.latest().to_owned());
     let moved = listed.as_ref().and_then(|prefix| Some(folder.join(prefix.file_name()?)));
     for prefix in [listed, moved, Some(folder.join("variables").join("variables"))].into_iter().flatten() {
-        if exists(&prefix)? {
+        // A listed file is a V1 checkpoint, which opening will name.
+        if exists(&prefix)? || storage::is_file(&prefix)? {
             return Ok(prefix);
         }
     }

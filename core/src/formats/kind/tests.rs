@@ -43,6 +43,7 @@ fn messages_are_told_apart_in_both_forms() {
 fn other_programs_files_are_named_wherever_they_are_opened() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model");
+    CheckpointState::new(&path, []).write(folder.path()).unwrap();
     let tar = [&b"model/"[..], &[0; 251], b"ustar\0"].concat();
     let v1 = [&b"\0\0\x02\x0a\0"[..], &[0; 70_000], b"\x57\xfb\x80\x8b\x24\x75\x47\xdb"].concat();
     for (bytes, expected) in [
@@ -63,7 +64,8 @@ fn other_programs_files_are_named_wherever_they_are_opened() {
         (b"", "empty file"),
     ] {
         fs::write(&path, bytes).unwrap();
-        for error in [FileKind::of(&path).err(), GraphDef::read(&path).err(), CheckpointReader::open(&path).err()] {
+        let as_checkpoint = [CheckpointReader::open(&path).err(), checkpoint::load_checkpoint(folder.path()).err()];
+        for error in [FileKind::of(&path).err(), GraphDef::read(&path).err()].into_iter().chain(as_checkpoint) {
             let message = error.unwrap().to_string();
             assert!(message.contains(expected) && message.contains(path.to_str().unwrap()), "{message}");
         }
