@@ -70,3 +70,13 @@ fn bad_operands_are_refused() {
     assert_invalid("must rise", |g| ragged::to_tensor(RaggedTensor::new(g.constant([1, 2]), [0, 3, 2]), 0));
     assert_invalid("end at 6", |g| ragged::to_sparse(rows(opaque(g, [1, 2]))).values);
 }
+
+#[test]
+fn each_row_has_bins_of_its_own() {
+    fn counted(g: &Graph, splits: [i64; 4]) -> Output<'_> {
+        let node = g.node_of("RaggedBincount").input(g.constant(splits)).input(g.constant([1, 1, 0, 5]));
+        node.input(2).input(g.constant([0; 0])).output()
+    }
+    assert_eq!(eval(|g| counted(g, [0, 2, 2, 4])), Tensor::from([[0, 2], [0, 0], [1, 0]]));
+    assert_invalid("4 values", |g| counted(g, [0, 2, 2, 3]));
+}

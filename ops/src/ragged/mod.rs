@@ -1,8 +1,9 @@
 //! Tensors whose rows differ in length.
 
+mod bincount;
 mod convert;
 mod gather;
-mod partition;
+pub(crate) mod partition;
 mod range;
 mod tensor;
 pub(crate) mod variant;
@@ -12,4 +13,4 @@ pub use gather::gather;
 pub use range::range;
 pub use tensor::{RaggedTensor, RaggedTensorValue};
 
-pub(crate) static FAMILY: crate::Family = &[convert::OPS, gather::OPS, range::OPS, variant::OPS];
+pub(crate) static FAMILY: crate::Family = &[bincount::OPS, convert::OPS, gather::OPS, range::OPS, variant::OPS];

@@ -47,7 +47,7 @@ impl Partition {
     }
 }
 
-pub(super) fn read_splits(tensor: &Tensor) -> Result<Ints> {
+pub(crate) fn read_splits(tensor: &Tensor) -> Result<Ints> {
     let splits = vector(tensor, "row splits")?;
     ensure!(splits.first() == Some(&0) && splits.is_sorted(), InvalidArgument, "row splits must rise from 0");
     Ok(splits)
@@ -74,7 +74,7 @@ pub(super) fn coordinates(partitions: &[Partition], value: usize) -> Result<Shap
 }
 
 /// The splits of `rows` rows of these lengths, and the last of them.
-pub(super) fn splits_of(dtype: DType, rows: usize, lengths: impl Iterator<Item = usize>) -> Result<(Tensor, usize)> {
+pub(crate) fn splits_of(dtype: DType, rows: usize, lengths: impl Iterator<Item = usize>) -> Result<(Tensor, usize)> {
     let (mut splits, mut total) = (Tensor::try_zeros(dtype, [rows.saturating_add(1)])?, 0_usize);
     dispatch!(index, dtype, T => for (split, length) in splits.as_mut_slice::<T>()?[1..].iter_mut().zip(lengths) {
         total = total.saturating_add(length);

@@ -14,6 +14,7 @@ mod pattern;
 mod printf;
 mod split;
 pub(crate) mod texts;
+mod unicode;
 
 pub use as_string::{NumberFormat, as_string, as_string_with};
 pub use binary::{decode_base64, decode_raw, encode_base64, parse_tensor, serialize_tensor};
@@ -39,4 +40,5 @@ pub(crate) static FAMILY: crate::Family = &[
     matching::OPS,
     parse::OPS,
     split::OPS,
+    unicode::OPS,
 ];

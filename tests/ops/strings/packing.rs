@@ -20,3 +20,16 @@ fn a_serialised_tensor_is_parsed_back() {
     }
     assert_invalid("has type", |g| strings::parse_tensor(strings::serialize_tensor(g.constant(1)), DType::F32));
 }
+
+#[test]
+fn text_is_decoded_to_code_points_and_encoded_back() {
+    fn round_trip<'g>(g: &'g Graph, errors: &str) -> Output<'g> {
+        let texts = [&b"a\xc3\xa9"[..], b"", b"\xe2\x82z"].map(tensorweir::Bytes::from_static);
+        let decode = g.node_of("UnicodeDecode").input(g.constant(texts)).attr("input_encoding", "UTF-8");
+        let [splits, points] = decode.attr("errors", errors.to_owned()).outputs();
+        g.node_of("UnicodeEncode").input(points).input(splits).attr("output_encoding", "UTF-8").output()
+    }
+    assert_eq!(eval(|g| round_trip(g, "replace")), Tensor::from(["aé", "", "\u{fffd}z"]));
+    assert_eq!(eval(|g| round_trip(g, "ignore")), Tensor::from(["aé", "", "z"]));
+    assert_invalid("at byte 0", |g| round_trip(g, "strict"));
+}

@@ -11,6 +11,7 @@ use super::FunctionBody;
 use crate::graph::attr_proto::to_proto;
 use crate::graph::node::COLOCATION_ATTR;
 use crate::graph::{Node, Nodes, Port};
+use crate::op::AttrValue;
 use crate::op::signature::Arg;
 use crate::proto::{ArgDef, FunctionDef, NameAttrList, NodeDef, OpDef};
 use crate::{Result, error};
@@ -56,6 +57,12 @@ impl Exporter {
     fn with_inputs(&mut self, nodes: &Nodes, node: &Node, input: Vec<String>) -> Result<NodeDef> {
         // A variable that holds its own value is exported as an ordinary one.
         let portable = node.attrs.iter().filter(|(name, _)| *name != "_handle");
+        // A gradient may have given an imported node more outputs than it has shapes for, which TensorFlow refuses.
+        let is_stale = |name: &str, value: &AttrValue| {
+            let is_short = matches!(value, AttrValue::List(shapes) if shapes.len() < node.outputs.len());
+            is_short && name == "_output_shapes"
+        };
+        let portable = portable.filter(|(name, value)| !is_stale(name, value));
         let attr = portable.map(|(name, value)| Ok((name.to_owned(), to_proto(value, self)?)));
         Ok(NodeDef {
             attr: attr.collect::<Result<_>>().map_err(|error| nodes.blame(error, node))?,
