@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use tensorweir_core::graph::Exporter;
-use tensorweir_core::proto::{
-    AssetFileDef, Message, MetaGraphDef, MetaInfoDef, SavedModelProto, SignatureDef, TensorInfoProto,
-};
+use tensorweir_core::proto::{AssetFileDef, Message, MetaGraphDef, MetaInfoDef, SavedModelProto};
 use tensorweir_core::wording::listing;
 use tensorweir_core::{Bytes, DType, Graph, Operation, Output, Result, ensure, storage};
 use tensorweir_ops::lookup::TABLE_INITIALIZERS;
@@ -15,7 +13,7 @@ use tensorweir_session::Session;
 
 use super::signature::describe;
 use super::staging::write_folder;
-use super::{INIT_OP_SIGNATURE, Model, Signature, collections, uninitialized};
+use super::{MAIN_OP, Model, Signature, collections, uninitialized};
 use crate::Saver;
 use crate::tables::is_mutable_table;
 
@@ -158,8 +156,8 @@ impl<'g> Export<'g> {
             graph.init_scope(|| self.initializers.iter().fold(start(), |node, &each| node.after(each)).operation());
         roots.push(init);
         let mut def = self.meta_graph(roots, &variables, saver.as_ref())?;
-        let outputs = [(INIT_OP_SIGNATURE.into(), TensorInfoProto { name: init.name(), ..<_>::default() })].into();
-        def.signature_def.insert(INIT_OP_SIGNATURE.into(), SignatureDef { outputs, ..SignatureDef::default() });
+        // TensorFlow 2 would take a signature for this node as one to call, and miss the assets among its inputs.
+        def.collection_def.insert(MAIN_OP.into(), collections::of_names(vec![init.name()]));
         let files = self.asset_files();
         for (path, file) in &self.assets {
             def.asset_file_def.push(AssetFileDef { tensor_info: describe(*path), filename: files[&**file].clone() });

@@ -11,7 +11,7 @@ use tensorweir_core::{Graph, GraphDef, Result, bail, ensure, error, storage};
 
 use super::file::{self, ModelKind};
 use super::signature::{Signature, find};
-use super::{INIT_OP_SIGNATURE, collections, objects};
+use super::{INIT_OP_SIGNATURE, MAIN_OP, collections, objects};
 
 /// A graph with what it takes to use it: tags, signatures, collections, assets and the whereabouts of its variables.
 ///
@@ -131,7 +131,7 @@ impl MetaGraph {
         if let Some(info) = declared {
             return vec![&info.name];
         }
-        let listed = ["saved_model_main_op", "legacy_init_op"].map(|collection| self.names_in(collection));
+        let listed = [MAIN_OP, "legacy_init_op"].map(|collection| self.names_in(collection));
         listed.into_iter().find(|names| !names.is_empty()).unwrap_or_default()
     }
 

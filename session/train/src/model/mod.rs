@@ -25,6 +25,8 @@ use tensorweir_session::{RunOptions, Session};
 
 /// The signature in which a SavedModel names the node that initializes its tables.
 const INIT_OP_SIGNATURE: &str = "__saved_model_init_op";
+/// The collection that does the same in TensorFlow 1's form.
+const MAIN_OP: &str = "saved_model_main_op";
 
 /// A stored model that is ready to run: its variables are restored and its tables filled.
 ///
