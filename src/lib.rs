@@ -94,6 +94,7 @@ pub mod model {
 
 /// Recording values and graphs for TensorBoard.
 pub mod summary {
+    pub use tensorweir_core::formats::event::{EventKind, EventReader, LoggedEvent};
     pub use tensorweir_ops::summary::*;
     pub use tensorweir_train::FileWriter;
 }

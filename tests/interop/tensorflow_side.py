@@ -32,6 +32,7 @@ def is_same_default(ours, attr):
         "type": lambda: tf.as_dtype(value).name,
         "shape": lambda: "[..]" if value.unknown_rank else str([dim.size for dim in value.dim]),
         "list": lambda: str(list(value.i)),
+        "tensor": lambda: f"{tf.as_dtype(value.dtype).name}{[dim.size for dim in value.tensor_shape.dim]}",
     }
     return ours == expected[kind]()
 

@@ -15,6 +15,7 @@ pub mod npy;
 pub mod record;
 #[cfg(test)]
 pub(crate) mod samples;
+pub mod wav;
 
 pub use compression::{Compression, StreamReader};
 pub use kind::FileKind;

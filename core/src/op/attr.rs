@@ -37,6 +37,7 @@ enum Preset {
     UnknownShape,
     ScalarShape,
     Ints(&'static [i64]),
+    ByteVector(&'static [u8]),
     Empty,
 }
 
@@ -103,6 +104,8 @@ constructors! {
     functions() => Kind::Function, true, Preset::Required;
     /// A tensor.
     tensor() => Kind::Tensor, false, Preset::Required;
+    /// A tensor, a `uint8` vector by default.
+    tensor_or_bytes(default: &'static [u8]) => Kind::Tensor, false, Preset::ByteVector(default);
 }
 
 impl Attr {
@@ -164,6 +167,7 @@ impl Attr {
             Preset::DType(dtype) => dtype.into(),
             Preset::UnknownShape => PartialShape::UNKNOWN.into(),
             Preset::ScalarShape => PartialShape::SCALAR.into(),
+            Preset::ByteVector(bytes) => crate::Tensor::from(bytes).into(),
             Preset::Ints(values) => values.into(),
             Preset::Empty => AttrValue::List(Vec::new()),
         })

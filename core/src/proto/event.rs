@@ -14,7 +14,7 @@ pub struct Event {
     pub wall_time: f64,
     #[prost(int64, tag = "2")]
     pub step: i64,
-    #[prost(oneof = "EventPayload", tags = "3, 4, 5, 7, 9")]
+    #[prost(oneof = "EventPayload", tags = "3, 4, 5, 6, 7, 8, 9")]
     pub what: Option<EventPayload>,
 }
 
@@ -27,8 +27,13 @@ pub enum EventPayload {
     GraphDef(Bytes),
     #[prost(message, tag = "5")]
     Summary(Summary),
+    /// A serialised `LogMessage`.
+    #[prost(bytes = "bytes", tag = "6")]
+    LogMessage(Bytes),
     #[prost(message, tag = "7")]
     SessionLog(SessionLog),
+    #[prost(message, tag = "8")]
+    TaggedRunMetadata(TaggedRunMetadata),
     #[prost(bytes = "bytes", tag = "9")]
     MetaGraphDef(Bytes),
 }
@@ -39,6 +44,14 @@ impl Event {
         let wall_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         Event { wall_time, step, what: Some(what) }
     }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TaggedRunMetadata {
+    #[prost(string, tag = "1")]
+    pub tag: String,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub run_metadata: Bytes,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -139,6 +152,14 @@ pub struct SummaryMetadata {
     /// 0 for unknown, 1 for scalars, 2 for tensors, 3 for sequences of blobs.
     #[prost(int32, tag = "4")]
     pub data_class: i32,
+}
+
+impl SummaryMetadata {
+    /// Assigns a tensor to the plugin of TensorBoard that has this name.
+    pub fn for_plugin(name: &str, content: impl Into<Bytes>) -> SummaryMetadata {
+        let plugin_data = Some(PluginData { plugin_name: name.to_owned(), content: content.into() });
+        SummaryMetadata { plugin_data, ..SummaryMetadata::default() }
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

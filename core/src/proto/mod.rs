@@ -19,7 +19,7 @@ pub(crate) mod wire;
 pub use dataset::{AutotuneOptions, DatasetOptionsProto, OptimizationOptions};
 pub use event::{
     Event, EventPayload, HistogramProto, PluginData, SessionLog, SessionStatus, Summary, SummaryAudio, SummaryImage,
-    SummaryMetadata, SummaryPayload, SummaryValue,
+    SummaryMetadata, SummaryPayload, SummaryValue, TaggedRunMetadata,
 };
 pub use function::{ArgAttrs, ArgDef, FunctionDef, FunctionHeading, OpDef};
 pub use graph::{

@@ -1,7 +1,7 @@
 //! Decoding, encoding, resizing and recolouring images, which are `[batch, height, width, channels]`.
 
 #[cfg(feature = "image-codecs")]
-mod codec;
+pub(crate) mod codec;
 mod color;
 mod crop;
 mod detections;

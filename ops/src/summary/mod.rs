@@ -1,13 +1,22 @@
 //! Ops that record values for TensorBoard. Each gives a serialised `Summary` as a string scalar.
 
+mod media;
+#[doc(hidden)]
+pub mod payload;
+mod tensors;
+mod writer;
+
 use std::collections::BTreeSet;
 
-use tensorweir_core::formats::histogram;
+pub use media::{audio, image};
+pub use tensors::{tensor, text};
+use tensorweir_core::NodeBuilder;
 use tensorweir_core::proto::{Message, Summary, SummaryPayload};
 
 use crate::support::prelude::*;
 
-pub(crate) static FAMILY: crate::Family = &[&[&SCALAR_SUMMARY, &HISTOGRAM_SUMMARY, &MERGE_SUMMARY]];
+pub(crate) static FAMILY: crate::Family =
+    &[&[&SCALAR_SUMMARY, &HISTOGRAM_SUMMARY, &MERGE_SUMMARY], media::OPS, tensors::OPS, writer::OPS];
 
 /// The collection that [`merge_all`] merges.
 pub const SUMMARIES: &str = "summaries";
@@ -33,14 +42,7 @@ static HISTOGRAM_SUMMARY: Op = Op::new("HistogramSummary")
     .outputs(&["summary: string"])
     .attrs(&[Attr::dtype_or("T", DTypes::NUMBER, DType::F32)])
     .shape(shapes::scalars)
-    .kernel(|_| {
-        Ok(Kernel::single(|cx| {
-            let tag = text_of(&cx.input(0).scalar()?);
-            let counts =
-                histogram::from_tensor(cx.input(1)).map_err(|error| error.context(format!("histogram {tag:?}")))?;
-            Ok(encoded(&Summary::of(tag, SummaryPayload::Histo(counts))))
-        }))
-    })
+    .kernel(|_| Ok(Kernel::single(|cx| Ok(encoded(&payload::histogram(&tag_of(cx.input(0))?, cx.input(1))?)))))
     .no_gradient();
 
 static MERGE_SUMMARY: Op = Op::new("MergeSummary")
@@ -55,9 +57,12 @@ fn merge_kernel(cx: &mut KernelContext<'_>) -> Result<Tensor> {
     let (mut merged, mut tags) = (Vec::new(), BTreeSet::new());
     for input in cx.inputs() {
         for bytes in input.as_slice::<Bytes>()? {
-            let summary =
-                Summary::decode(bytes.clone()).map_err(|cause| error!(InvalidArgument, "not a summary: {cause}"))?;
-            for tag in summary.value.into_iter().map(|value| value.tag).filter(|tag| !tag.is_empty()) {
+            for tag in payload::decode::<Summary>(bytes, "a summary")?
+                .value
+                .into_iter()
+                .map(|value| value.tag)
+                .filter(|tag| !tag.is_empty())
+            {
                 ensure!(tags.insert(tag.clone()), InvalidArgument, "two summaries have the tag {tag:?}");
             }
             // Joined messages are a merged message, and keep the fields that we do not know.
@@ -71,6 +76,10 @@ fn text_of(tag: &Bytes) -> String {
     String::from_utf8_lossy(tag).into_owned()
 }
 
+fn tag_of(tag: &Tensor) -> Result<String> {
+    crate::strings::texts::text_of(tag, "the tag").map(text_of)
+}
+
 fn encoded(summary: &Summary) -> Tensor {
     Bytes::from(summary.encode_to_vec()).into()
 }
@@ -78,13 +87,13 @@ fn encoded(summary: &Summary) -> Tensor {
 /// Records one number, for TensorBoard's Scalars tab. The tag takes the current name scope.
 #[track_caller]
 pub fn scalar<'g>(tag: &str, value: Output<'g>) -> Output<'g> {
-    record(&SCALAR_SUMMARY, tag, value)
+    collect(tagged(&SCALAR_SUMMARY, tag, value))
 }
 
 /// Records the distribution of a tensor's elements, for the Histograms tab. A NaN or an infinity fails the run.
 #[track_caller]
 pub fn histogram<'g>(tag: &str, values: Output<'g>) -> Output<'g> {
-    record(&HISTOGRAM_SUMMARY, tag, values)
+    collect(tagged(&HISTOGRAM_SUMMARY, tag, values))
 }
 
 /// Joins summaries into one.
@@ -104,7 +113,7 @@ pub fn merge_all(graph: &Graph) -> Output<'_> {
 
 /// As in TensorFlow, characters that a node's name cannot have become underscores, and a repeated tag gets a suffix.
 #[track_caller]
-fn record<'g>(op: &'static Op, tag: &str, values: Output<'g>) -> Output<'g> {
+fn tagged<'g>(op: &'static Op, tag: &str, values: Output<'g>) -> NodeBuilder<'g> {
     let graph = values.graph();
     let allowed = |c: char| if c.is_alphanumeric() || "_-./".contains(c) { c } else { '_' };
     let tag: String = tag.trim_start_matches('/').chars().map(allowed).collect();
@@ -112,7 +121,11 @@ fn record<'g>(op: &'static Op, tag: &str, values: Output<'g>) -> Output<'g> {
     let wish = format!("summaries/{ascii}");
     let suffix = graph.free_name(&wish).split_off(prefix.len() + wish.len());
     let node = graph.node(op).named(&format!("{wish}{suffix}"));
-    let summary = node.input(format!("{prefix}{tag}{suffix}")).input(values).output();
-    graph.add_to_collection(SUMMARIES, summary);
+    node.input(format!("{prefix}{tag}{suffix}")).input(values)
+}
+
+fn collect(node: NodeBuilder<'_>) -> Output<'_> {
+    let summary = node.output();
+    summary.graph().add_to_collection(SUMMARIES, summary);
     summary
 }

@@ -23,7 +23,7 @@ pub struct RecordReader {
     stream: StreamReader,
     compression: Compression,
     offset: u64,
-    failed: bool,
+    failure: Option<ErrorKind>,
 }
 
 impl RecordReader {
@@ -40,7 +40,7 @@ impl RecordReader {
     /// Opens a file at an earlier [`offset`](RecordReader::offset). A compressed one is read up to there.
     pub fn open_at(path: impl AsRef<Path>, compression: Compression, offset: u64) -> Result<RecordReader> {
         let stream = StreamReader::open_at(path, compression, offset)?;
-        Ok(RecordReader { stream, compression, offset, failed: false })
+        Ok(RecordReader { stream, compression, offset, failure: None })
     }
 
     /// The compression of a file, judged by its first bytes. It is `None` for a file that is not recognised.
@@ -60,6 +60,11 @@ impl RecordReader {
     /// Where the next record starts, in uncompressed bytes.
     pub fn offset(&self) -> u64 {
         self.offset
+    }
+
+    /// Whether it failed because the file ends within a record.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.failure == Some(ErrorKind::UnexpectedEof)
     }
 
     fn read_record(&mut self) -> io::Result<Option<Bytes>> {
@@ -128,14 +133,14 @@ impl Iterator for RecordReader {
     type Item = Result<Bytes>;
 
     fn next(&mut self) -> Option<Result<Bytes>> {
-        if self.failed {
+        if self.failure.is_some() {
             return None;
         }
-        let record = self.read_record().map_err(|cause| self.explain(&cause));
-        match record {
+        let record = self.read_record();
+        match &record {
             Ok(_) => self.offset = self.stream.offset(),
-            Err(_) => self.failed = true,
+            Err(cause) => self.failure = Some(cause.kind()),
         }
-        record.transpose()
+        record.map_err(|cause| self.explain(&cause)).transpose()
     }
 }

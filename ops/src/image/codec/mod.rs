@@ -5,7 +5,7 @@ mod foreign;
 mod gif;
 mod jpeg;
 mod pixels;
-mod png;
+pub(crate) mod png;
 
 use jpeg::{JpegReading, JpegWriting};
 use pixels::{crop, image_of};

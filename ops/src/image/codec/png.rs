@@ -43,7 +43,7 @@ fn swap_byte_order(image: &mut Tensor) -> Result<()> {
 }
 
 /// A file for each image, at a level of compression from 0 to 9.
-pub(super) fn encode_all(images: &Tensor, level: Option<u8>) -> Result<Tensor> {
+pub(crate) fn encode_all(images: &Tensor, level: Option<u8>) -> Result<Tensor> {
     let shape = images.shape();
     let [ref batch @ .., height @ (1..=0x7fff_ffff), width @ (1..=0x7fff_ffff), channels @ (1..=4)] = shape[..] else {
         bail!(InvalidArgument, "images of shape {shape} need a height, a width, and one to four channels");

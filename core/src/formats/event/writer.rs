@@ -1,13 +1,13 @@
-//! Event files, which TensorBoard reads.
+//! Naming event files and appending to them.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Compression;
-use super::record::{RecordReader, RecordWriter};
+use crate::formats::Compression;
+use crate::formats::record::RecordWriter;
 use crate::proto::{Event, EventPayload, Message};
 use crate::storage::{self, WriteMode, Writer};
-use crate::{Code, Result, ensure, error};
+use crate::{Code, Result, ensure};
 
 /// An object store uploads all of a file at each flush, so there a new file is begun after this much.
 const LARGEST_UPLOAD: usize = 1 << 20;
@@ -28,19 +28,28 @@ const LARGEST_UPLOAD: usize = 1 << 20;
 #[derive(Debug)]
 pub struct EventWriter {
     records: RecordWriter,
+    suffix: String,
     written: usize,
 }
 
 impl EventWriter {
     /// Creates `folder` if need be, and in it a new file `events.out.tfevents.<time>.<host>.<process>.<count>`.
     pub fn create(folder: impl AsRef<Path>) -> Result<EventWriter> {
-        let folder = folder.as_ref();
+        EventWriter::with_suffix(folder.as_ref(), "")
+    }
+
+    /// Like [`create`](EventWriter::create), with a name that ends in `suffix`.
+    pub fn with_suffix(folder: &Path, suffix: &str) -> Result<EventWriter> {
+        let is_plain = !suffix.contains(std::path::is_separator);
+        ensure!(is_plain, InvalidArgument, "the suffix {suffix:?} cannot be part of a file's name");
+        let suffix =
+            if suffix.is_empty() || suffix.starts_with('.') { suffix.to_owned() } else { format!(".{suffix}") };
         storage::create_folder(folder)?;
         let version = Event::now(0, EventPayload::FileVersion("brain.Event:2".to_owned()));
         let host = gethostname::gethostname().to_string_lossy().replace(std::path::is_separator, "_");
         let stem = format!("events.out.tfevents.{:010}.{host}", version.wall_time as u64);
-        let file = Writer::create(claim_name(folder, &stem)?, WriteMode::Append)?;
-        let mut writer = EventWriter { records: RecordWriter::new(file, Compression::None), written: 0 };
+        let file = Writer::create(claim_name(folder, &stem, &suffix)?, WriteMode::Append)?;
+        let mut writer = EventWriter { records: RecordWriter::new(file, Compression::None), suffix, written: 0 };
         writer.write(&version)?;
         writer.flush()?;
         Ok(writer)
@@ -55,7 +64,7 @@ impl EventWriter {
     pub fn write(&mut self, event: &Event) -> Result<()> {
         if self.written >= LARGEST_UPLOAD && !storage::is_on_disk(self.path()) {
             self.records.flush()?;
-            *self = EventWriter::create(storage::folder_of(self.path()))?;
+            *self = EventWriter::with_suffix(storage::folder_of(self.path()), &self.suffix)?;
         }
         let bytes = event.encode_to_vec();
         self.written = self.written.saturating_add(bytes.len());
@@ -73,10 +82,11 @@ impl EventWriter {
 }
 
 /// Creates an empty file that did not exist. TensorBoard reads files in the order of their names.
-fn claim_name(folder: &Path, stem: &str) -> Result<PathBuf> {
+fn claim_name(folder: &Path, stem: &str, suffix: &str) -> Result<PathBuf> {
     static COUNT: AtomicU64 = AtomicU64::new(0);
     loop {
-        let path = folder.join(format!("{stem}.{}.{:06}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
+        let path =
+            folder.join(format!("{stem}.{}.{:06}{suffix}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
         match Writer::create(&path, WriteMode::New).and_then(Writer::finish) {
             Err(error) if error.code() == Code::AlreadyExists => {}
             created => return created.map(|()| path),
@@ -84,18 +94,10 @@ fn claim_name(folder: &Path, stem: &str) -> Result<PathBuf> {
     }
 }
 
-/// The events of a file, in order.
-pub fn read_events(path: impl AsRef<Path>) -> Result<impl Iterator<Item = Result<Event>>> {
-    let path = path.as_ref().to_owned();
-    Ok(RecordReader::open(&path)?.enumerate().map(move |(position, record)| {
-        Event::decode(&record?[..])
-            .map_err(|cause| error!(DataLoss, "{}: record {position} is not an event: {cause}", path.display()))
-    }))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::formats::event::read_events;
     use crate::proto::{Summary, SummaryPayload};
 
     #[test]
