@@ -7,6 +7,7 @@ use tensorweir::custom::bail;
 use tensorweir::train::CheckpointReader;
 use tensorweir::{PartialShape, Result, Tensor, Variable};
 
+use super::events::Run;
 use super::page::{Described, Page, Report, amount, total_elements};
 
 /// The tensor in which TensorFlow 2 describes the others.
@@ -17,6 +18,8 @@ pub struct Checkpoint {
     prefix: String,
     tensors: Vec<Stored>,
     parameters: u64,
+    /// Of the folder, if one was given.
+    runs: Vec<Run>,
     errors: Vec<String>,
 }
 
@@ -37,14 +40,14 @@ fn keys(reader: &CheckpointReader) -> impl Iterator<Item = &str> {
 }
 
 impl Checkpoint {
-    pub fn new(reader: &CheckpointReader) -> Checkpoint {
+    pub fn new(reader: &CheckpointReader, runs: Vec<Run>) -> Checkpoint {
         let names = reader.variable_names();
         let errors = names.as_ref().err().map(ToString::to_string).into_iter().collect();
         let mut names = names.unwrap_or_default();
         let tensors: Vec<_> =
             keys(reader).map(|key| Stored { tensor: describe(reader, key), variable: names.remove(key) }).collect();
         let parameters = total_elements(tensors.iter().map(|stored| &stored.tensor));
-        Checkpoint { prefix: reader.prefix().display().to_string(), tensors, parameters, errors }
+        Checkpoint { prefix: reader.prefix().display().to_string(), tensors, parameters, runs, errors }
     }
 }
 
@@ -55,10 +58,11 @@ impl Report for Checkpoint {
         page.table(self.tensors.iter().map(|Stored { tensor, variable }| {
             [tensor.name.clone(), tensor.type_text(), variable.clone().unwrap_or_default()]
         }));
+        self.runs.iter().for_each(|run| run.print(page));
     }
 
     fn failures(&self) -> Vec<&str> {
-        self.errors.iter().map(|error| &**error).collect()
+        self.errors.iter().chain(self.runs.iter().flat_map(|run| &run.errors)).map(|error| &**error).collect()
     }
 }
 

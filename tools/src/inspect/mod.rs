@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod dot;
+mod events;
 mod graph;
 mod model;
 mod page;
@@ -74,13 +75,15 @@ fn inspect(arguments: &Arguments) -> Result<ExitCode> {
         // A checkpoint's prefix also stands for the .meta file beside it.
         _ if is_model || needs_model => inspect_model(arguments),
         FileKind::Checkpoint if arguments.tensor.is_empty() => {
-            show(arguments, kind, &checkpoint::Checkpoint::new(&load_checkpoint(path)?))
+            let runs = if storage::is_folder(path)? { events::runs_in(path)? } else { Vec::new() };
+            show(arguments, kind, &checkpoint::Checkpoint::new(&load_checkpoint(path)?, runs))
         }
         FileKind::Checkpoint => {
             let reader = load_checkpoint(path)?;
             let tensors = arguments.tensor.iter().map(|name| Ok((name.clone(), checkpoint::tensor(&reader, name)?)));
             show(arguments, kind, &Values::new(tensors.collect::<Result<_>>()?))
         }
+        FileKind::Events => show(arguments, kind, &events::Logs { runs: events::runs_in(path)? }),
         FileKind::Npy => show(arguments, kind, &Values::new(vec![("array".into(), npy::read(path)?)])),
         FileKind::Records => records::show_file(path, arguments.json),
         _ => bail!(Unimplemented, "{name} is a {kind}, which cannot be shown"),
