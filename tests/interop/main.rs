@@ -84,9 +84,10 @@ fn tensorflow_trains_our_graph_to_the_same_weights_and_reads_our_files() -> Resu
     summary::histogram("logits", logits);
     let (summaries, saver, session) = (summary::merge_all(&g), Saver::new(&g)?, Session::new(&g)?);
     session.run(&[], init)?;
-    let mut writer = FileWriter::new(folder)?;
+    let writer = FileWriter::new(folder)?;
     writer.add_graph(&g)?;
     (0..3).try_for_each(|number| writer.add_summary(&session.run(&[], (summaries, step))?.0, number))?;
+    writer.flush()?;
     saver.save_at_step(&session, folder.join("model.ckpt"), 3)?;
     g.to_graph_def()?.write(folder.join("graph.pb"))?;
     train::freeze(&session, &[logits])?.write(folder.join("frozen.pb"))?;

@@ -185,10 +185,11 @@ fn merging(folder: &Path) -> Result<()> {
 }
 
 fn events(folder: &Path) -> Result<()> {
-    let mut writer = FileWriter::new(folder)?;
+    let writer = FileWriter::new(folder)?;
     let long_tag = "x".repeat(400_000);
     for step in 1..=5 {
         writer.add_scalar(&long_tag, 0.5, step)?;
+        writer.flush()?;
         let mut steps = Vec::new();
         for path in storage::glob(folder.join("events.out.tfevents.*"))? {
             steps.extend(read_events(path)?.map(|event| event.unwrap().step).filter(|&step| step > 0));

@@ -5,17 +5,18 @@ use tensorweir_core::formats::event::read_events;
 use tensorweir_core::proto::{EventPayload, SummaryPayload};
 
 #[test]
-fn the_graph_and_merged_summaries_are_in_the_file_as_soon_as_they_are_added() -> Result<()> {
+fn the_graph_and_merged_summaries_are_in_the_file_after_a_flush() -> Result<()> {
     let (g, folder) = (tensorweir::graph(), tempfile::tempdir().unwrap());
     let loss = g.constant(0.25).named("loss");
     summary::scalar("loss", loss);
     summary::scalar("loss", loss * 2);
     g.name_scope("layer", || summary::histogram("größe <b>", g.constant([1, 2, 2])));
-    let mut writer = FileWriter::new(folder.path().join("run"))?;
+    let writer = FileWriter::new(folder.path().join("run"))?;
     writer.add_graph(&g)?;
     let node_count = g.node_count();
     writer.add_summary(&Session::new(&g)?.run(&[], summary::merge_all(&g))?, 7)?;
     writer.add_scalar("outside", 1.5, 8)?;
+    writer.flush()?;
     let mut found = Vec::new();
     for event in read_events(writer.path())? {
         let event = event?;
@@ -43,7 +44,7 @@ fn the_graph_and_merged_summaries_are_in_the_file_as_soon_as_they_are_added() ->
 #[test]
 fn what_is_no_summary_is_refused() -> Result<()> {
     let (g, folder) = (tensorweir::graph(), tempfile::tempdir().unwrap());
-    let (session, mut writer) = (Session::new(&g)?, FileWriter::new(folder.path())?);
+    let (session, writer) = (Session::new(&g)?, FileWriter::new(folder.path())?);
     writer.add_summary(&session.run(&[], summary::merge_all(&g))?, 0)?;
     assert_eq!(writer.add_summary(&1.5.into(), 0).unwrap_err().code(), Code::InvalidArgument);
     let error = session.run(&[], summary::histogram("weights", g.constant([f32::NAN]))).unwrap_err();

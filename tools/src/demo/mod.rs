@@ -62,7 +62,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let step = session.run(&[], model.step)?.scalar::<i64>()?.max(0);
 
-    let mut writer = FileWriter::new(&logdir)?;
+    let writer = FileWriter::new(&logdir)?;
     writer.resume_at(if step == 0 { 0 } else { step + 1 })?;
     writer.add_graph(&graph)?;
     if step as u64 >= total_steps {
@@ -75,7 +75,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let checkpoint = logdir.join("model.ckpt");
     let mut trainer =
         Trainer { data: &data, model: &model, session: &session, saver, writer, checkpoint, step: step as u64 };
-    if !trainer.train(epochs, &stop)? {
+    let is_finished = trainer.train(epochs, &stop)?;
+    trainer.writer.flush()?;
+    if !is_finished {
         say!("stopped and saved at step {} of {total_steps}; run the same command to go on", trainer.step);
         return Ok(ExitCode::from(INTERRUPTED));
     }

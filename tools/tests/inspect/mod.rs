@@ -111,8 +111,9 @@ fn logs_records_and_arrays_are_shown() -> Result<()> {
     let folder = folder_with_model()?;
     let g = tensorweir::graph();
     let loss = summary::scalar("loss", g.constant(0.5f32));
-    let (session, writer) = (Session::new(&g)?, &mut summary::FileWriter::new(folder.path().join("logs/train"))?);
+    let (session, writer) = (Session::new(&g)?, summary::FileWriter::new(folder.path().join("logs/train"))?);
     [10, 20, 30].into_iter().try_for_each(|step| writer.add_summary(&session.run(&[], loss)?, step))?;
+    writer.flush()?;
     assert_prints(folder.path(), "logs", 0, &["Run train: 1 event file", "loss scalar 3× steps 10 to 30 last 0.5"]);
 
     let mut records = RecordWriter::create(folder.path().join("data"))?;
