@@ -96,7 +96,7 @@ pub mod model {
 pub mod summary {
     pub use tensorweir_core::formats::event::{EventKind, EventReader, LoggedEvent};
     pub use tensorweir_ops::summary::*;
-    pub use tensorweir_train::FileWriter;
+    pub use tensorweir_train::{Embedding, Experiment, FileWriter, HParamValue, Trial, TrialStatus};
 }
 
 /// Files: records, tensors, and the file systems that hold them.

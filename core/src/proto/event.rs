@@ -41,8 +41,12 @@ pub enum EventPayload {
 impl Event {
     /// An event stamped with the present time.
     pub fn now(step: i64, what: EventPayload) -> Event {
-        let wall_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        Event { wall_time, step, what: Some(what) }
+        Event { wall_time: Event::wall_time_now(), step, what: Some(what) }
+    }
+
+    /// The present time, in seconds since the Unix epoch.
+    pub fn wall_time_now() -> f64 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
     }
 }
 

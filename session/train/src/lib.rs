@@ -13,7 +13,7 @@ mod slots;
 mod tables;
 
 pub use clip::{clip_by_global_norm, clip_by_norm, global_norm};
-pub use file_writer::FileWriter;
+pub use file_writer::{Embedding, Experiment, FileWriter, HParamValue, Trial, TrialStatus};
 pub use freeze::freeze;
 pub use global_step::{count_step, global_step};
 pub use model::{Export, LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, TensorInfo};

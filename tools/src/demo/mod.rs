@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use data::Data;
-use model::Model;
+use model::{LEARNING_RATE, Model};
 use tensorweir::Result;
 use tensorweir::custom::ensure;
 use tensorweir::prelude::*;
-use tensorweir::summary::FileWriter;
+use tensorweir::summary::{FileWriter, Trial, TrialStatus};
 use tensorweir::train::Saver;
-use trainer::{Trainer, steps_per_epoch};
+use trainer::{BATCH, Trainer, steps_per_epoch};
 
 use crate::signals::{INTERRUPTED, stop_on_signals};
 
@@ -65,6 +65,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let writer = FileWriter::new(&logdir)?;
     writer.resume_at(if step == 0 { 0 } else { step + 1 })?;
     writer.add_graph(&graph)?;
+    let trial = Trial::new().with("optimizer", "Adam").with("initial_rate", LEARNING_RATE).with("batch_size", BATCH);
+    writer.start_trial(&trial)?;
     if step as u64 >= total_steps {
         say!("the {epochs} epochs are done; raise --epochs to train on, or choose another --logdir to start afresh");
     } else {
@@ -81,6 +83,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         say!("stopped and saved at step {} of {total_steps}; run the same command to go on", trainer.step);
         return Ok(ExitCode::from(INTERRUPTED));
     }
+    trainer.writer.end_trial(TrialStatus::Success)?;
     let frozen = logdir.join("model.pb");
     train::freeze(&session, &[model.logits])?.write(&frozen)?;
     say!("wrote {}, which maps \"images\" to \"logits\"", frozen.display());

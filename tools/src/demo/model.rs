@@ -4,7 +4,7 @@ use tensorweir::Result;
 use tensorweir::nn::Padding;
 use tensorweir::prelude::*;
 
-const LEARNING_RATE: f64 = 0.003;
+pub const LEARNING_RATE: f64 = 0.003;
 
 pub struct Model<'g> {
     pub images: Output<'g>,

@@ -8,16 +8,20 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
-use tensorweir::Result;
 use tensorweir::prelude::*;
 use tensorweir::summary::FileWriter;
+use tensorweir::trace::Tracer;
 use tensorweir::train::Saver;
+use tensorweir::{Result, RunOptions};
 
 use super::data::{Data, Examples};
 use super::model::Model;
 
-const BATCH: usize = 100;
+pub const BATCH: usize = 100;
 const STEPS_PER_SUMMARY: u64 = 10;
+/// The second step, since the first also warms up caches and threads.
+const TRACED_STEP: u64 = 1;
+const IMAGES_SHOWN: usize = 4;
 
 pub fn steps_per_epoch(data: &Data) -> u64 {
     data.train.len().div_ceil(BATCH) as u64
@@ -79,8 +83,14 @@ impl Trainer<'_> {
             }
             let Model { loss, train, scalars, .. } = *self.model;
             let scalars = self.step.is_multiple_of(STEPS_PER_SUMMARY).then_some(scalars);
+            let tracer = (self.step == TRACED_STEP).then(Tracer::new);
+            let options = tracer.iter().fold(RunOptions::new(), RunOptions::traced_by);
             let (loss, scalars, ()) =
-                self.session.run(&self.feeds(&self.data.train, chosen)?, (loss, scalars, train))?;
+                self.session.run_with(&options, &self.feeds(&self.data.train, chosen)?, (loss, scalars, train))?;
+            if let Some(tracer) = tracer {
+                self.writer.add_trace("training step", &tracer.take(), self.step as i64)?;
+                self.log_images(chosen)?;
+            }
             if let Some(scalars) = scalars {
                 self.writer.add_summary(&scalars, self.step as i64)?;
             }
@@ -91,6 +101,15 @@ impl Trainer<'_> {
         }
         bar.finish_and_clear();
         Ok(total_loss / batches)
+    }
+
+    fn log_images(&self, chosen: &[usize]) -> Result<()> {
+        for (number, &index) in chosen.iter().take(IMAGES_SHOWN).enumerate() {
+            let [image, _] = self.data.train.batch(&[index])?;
+            let image = image.reshape(self.data.train.image_size())?;
+            self.writer.add_image(&format!("images/{number}"), image, self.step as i64)?;
+        }
+        Ok(())
     }
 
     fn feeds(&self, examples: &Examples, chosen: &[usize]) -> Result<[Feed; 2]> {

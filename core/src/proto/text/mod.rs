@@ -11,7 +11,7 @@ use std::borrow::Cow;
 
 pub use parse::{first_field_names, to_binary};
 pub use print::print;
-pub use schemas::{CHECKPOINT_STATE, GRAPH_DEF, META_GRAPH_DEF, SAVED_MODEL};
+pub use schemas::{CHECKPOINT_STATE, GRAPH_DEF, META_GRAPH_DEF, PROJECTOR_CONFIG, SAVED_MODEL};
 
 /// How deeply messages may nest, which is also the limit for the binary form.
 const MAX_DEPTH: usize = 100;

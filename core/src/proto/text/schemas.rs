@@ -134,6 +134,15 @@ schemas! {
         model_checkpoint_path = 1: Bytes, all_model_checkpoint_paths = 2 * Bytes,
         all_model_checkpoint_timestamps = 3 * Double, last_preserved_timestamp = 4: Double,
     }
+
+    pub PROJECTOR_CONFIG {
+        model_checkpoint_path = 1: Bytes, embeddings = 2 * Message(&EMBEDDING), model_checkpoint_dir = 3: Bytes,
+    }
+    EMBEDDING {
+        tensor_name = 1: Bytes, metadata_path = 2: Bytes, bookmarks_path = 3: Bytes, tensor_shape = 4 * Uint32,
+        sprite = 5: Message(&SPRITE), tensor_path = 6: Bytes,
+    }
+    SPRITE { image_path = 1: Bytes, single_image_dim = 2 * Uint32 }
 }
 
 /// The message that a `[type.googleapis.com/...]` block holds, if its content is of use.

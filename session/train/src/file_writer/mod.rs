@@ -1,10 +1,15 @@
 //! Event files for TensorBoard.
 
+mod hparams;
+mod projector;
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use hparams::{Experiment, HParamValue, Trial, TrialStatus};
+pub use projector::Embedding;
 use tensorweir_core::formats::event::{EventWriter, TimedWriter};
 use tensorweir_core::proto::{
     Event, EventPayload, SessionLog, SessionStatus, Summary, SummaryPayload, TaggedRunMetadata,
