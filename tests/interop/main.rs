@@ -1,6 +1,7 @@
 //! Checks against real TensorFlow and TensorBoard. They are opt-in:
 //! `WEIR_PYTHON=venv/bin/python cargo test --test interop -- --ignored`, with the packages of `requirements.txt`.
 
+mod dashboards;
 mod models;
 mod pipelines;
 mod record_files;

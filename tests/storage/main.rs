@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cloud")]
 mod cloud;
+mod events;
 mod failures;
 mod harness;
 mod paths;
