@@ -125,6 +125,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/data.md")]
 #[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/debugging.md")]
+#[doc = include_str!("../docs/tensorboard.md")]
 #[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/records.md")]
 struct Manual;

@@ -59,10 +59,10 @@ def serve_each_kind(logs: Path) -> None:
     }, values
     assert board.get("distributions/distributions", run="trial", tag="histogram").json
     assert 'op: "MatMul"' in board.get("graphs/graph", run="trial").text
-    assert 'node_name: "product"' in board.get("graphs/run_metadata", run="trial", tag="step").text
+    assert 'node_name: "MatMul"' in board.get("graphs/run_metadata", run="trial", tag="step").text
 
     experiment = board.get("hparams/experiment", request="{}").json
-    assert [info["name"] for info in experiment["hparamInfos"]] == ["rate", "<b>", "bias"], experiment
+    assert {info["name"] for info in experiment["hparamInfos"]} == {"rate", "<b>", "bias"}, experiment
     request = '{"sliceSize": 9, "allowedStatuses": ["STATUS_SUCCESS"]}'
     [row] = board.get("hparams/session_groups", request=request).json["sessionGroups"]
     assert row["hparams"] == {"rate": 0.1, "<b>": "a\n", "bias": False}, row

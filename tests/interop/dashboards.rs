@@ -15,7 +15,7 @@ fn tensorboard_serves_each_kind_of_entry() -> Result<()> {
     FileWriter::new(&logs)?.add_experiment(&experiment.metric("scalar"))?;
 
     let (x, tracer) = (g.placeholder::<f32>("x", [1, 1]), Tracer::new());
-    let product = ops::matmul(x, x).named("product");
+    let product = ops::matmul(x, x);
     Session::new(&g)?.run_with(&RunOptions::new().traced_by(&tracer), &[x.feed([[2f32]])], product)?;
 
     let writer = FileWriter::new(logs.path().join("trial"))?;

@@ -114,5 +114,10 @@ fn the_writer_ops_fill_a_file_between_its_creation_and_its_closing() -> Result<(
     [writes[1], close].into_iter().try_for_each(|op| session.run(&[], op))?;
     assert_eq!(entries(file)?[found.len()].kind(), EventKind::Scalar);
     assert_eq!(session.run(&[], writes[0]).unwrap_err().code(), Code::NotFound);
+
+    storage::remove(file)?;
+    [create, writes[1]].into_iter().try_for_each(|op| session.run(&[], op))?;
+    drop(session);
+    assert_eq!(outline(&entries(&storage::glob(folder.path().join("*.v2"))?[0])?), ["5 scalar scalar"]);
     Ok(())
 }
