@@ -2,6 +2,8 @@
 
 #[cfg(feature = "cloud")]
 mod cloud;
+#[cfg(unix)]
+mod confinement;
 mod events;
 mod failures;
 mod harness;

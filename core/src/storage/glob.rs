@@ -7,7 +7,7 @@ use super::paths::{AtPath, with_suffix};
 use super::schemes::resolve;
 use super::wildcards::Wildcards;
 use super::{Entry, metadata};
-use crate::{Result, error};
+use crate::{Code, Result, error};
 
 /// The files and folders that match `pattern`, sorted bytewise, as TensorFlow's `tf.io.gfile.glob` finds them.
 ///
@@ -42,7 +42,11 @@ pub fn glob(pattern: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
 
 /// A folder that a wildcard led to may be one such as `lost+found`, which is nobody's data and cannot be read.
 fn entries_of(folder: &Path, was_matched: bool) -> Result<Vec<Entry>> {
-    let (system, name) = resolve(folder)?;
+    let (system, name) = match resolve(folder) {
+        // A link that leads out of a confinement is passed over like any other folder that cannot be read.
+        Err(error) if was_matched && error.code() == Code::PermissionDenied => return Ok(Vec::new()),
+        resolved => resolved?,
+    };
     match system.list(name) {
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Vec::new()),
         Err(cause) if was_matched && cause.kind() == ErrorKind::PermissionDenied => Ok(Vec::new()),

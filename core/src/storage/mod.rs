@@ -5,6 +5,7 @@
 
 #[cfg(feature = "cloud")]
 mod cloud;
+mod confinement;
 mod file_system;
 mod glob;
 mod local;
@@ -20,6 +21,7 @@ use std::path::Path;
 
 #[cfg(feature = "cloud")]
 pub use cloud::CloudStorage;
+pub use confinement::{Confinement, ConfinementGuard};
 pub use file_system::{Entry, FileSystem, Metadata, ReadableFile, WritableFile, WriteMode};
 pub use glob::glob;
 #[doc(hidden)]

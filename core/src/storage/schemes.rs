@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::RwLock;
 
 use super::FileSystem;
+use super::confinement::require_allowed;
 use super::local::Local;
 use super::paths::{is_scheme, split_scheme};
 use crate::{Result, bail, ensure};
@@ -35,15 +36,35 @@ pub fn register_file_system(scheme: &str, system: impl FileSystem + 'static) -> 
     Ok(())
 }
 
+/// Where a path points.
+pub(super) enum Location<'a> {
+    Disk(&'a Path),
+    /// A scheme in lower case, and what follows its `://`.
+    Url {
+        scheme: String,
+        rest: &'a str,
+    },
+}
+
+pub(super) fn locate(path: &Path) -> Result<Location<'_>> {
+    let Some((scheme, rest)) = split_scheme(path) else { return Ok(Location::Disk(path)) };
+    let (scheme, shown) = (scheme.to_ascii_lowercase(), path.display());
+    if scheme != "file" {
+        return Ok(Location::Url { scheme, rest });
+    }
+    let name = rest.strip_prefix("localhost").unwrap_or(rest);
+    ensure!(name.starts_with('/'), InvalidArgument, "{shown}: file:// takes an absolute path, as in file:///tmp/a");
+    Ok(Location::Disk(Path::new(name)))
+}
+
 /// The file system of `path`, and the name that it knows the file by. Every access to a file starts here.
 pub(super) fn resolve(path: &Path) -> Result<(Shared, &Path)> {
-    let Some((scheme, rest)) = split_scheme(path) else { return Ok((Arc::clone(&LOCAL), path)) };
-    let (scheme, shown) = (scheme.to_ascii_lowercase(), path.display());
-    if scheme == "file" {
-        let name = rest.strip_prefix("localhost").unwrap_or(rest);
-        ensure!(name.starts_with('/'), InvalidArgument, "{shown}: file:// takes an absolute path, as in file:///tmp/a");
-        return Ok((Arc::clone(&LOCAL), Path::new(name)));
-    }
+    let (location, shown) = (locate(path)?, path.display());
+    require_allowed(path, &location)?;
+    let scheme = match location {
+        Location::Disk(name) => return Ok((Arc::clone(&LOCAL), name)),
+        Location::Url { scheme, .. } => scheme,
+    };
     let registered = REGISTERED.read();
     match registered.get(&scheme) {
         Some(system) => Ok((Arc::clone(system), path)),

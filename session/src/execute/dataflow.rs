@@ -11,6 +11,7 @@ use std::time::Instant;
 use parking_lot::{Mutex, MutexGuard};
 use tensorweir_core::op::{Done, KernelContext, catch_panic};
 use tensorweir_core::runtime::{CancelToken, Rendezvous, StepContext, ThreadPool};
+use tensorweir_core::storage::Confinement;
 use tensorweir_core::wording::listing;
 use tensorweir_core::{Error, Result, Tensor};
 
@@ -24,6 +25,8 @@ struct Run<S> {
     limits: Limits,
     most_helpers: usize,
     is_timed: bool,
+    /// That of the calling thread, which helpers take on.
+    confinement: Option<Confinement>,
     rendezvous: Option<Arc<dyn Rendezvous>>,
     /// Raised on failure, for the kernels that wait and the loops that are running.
     abort: CancelToken,
@@ -84,6 +87,7 @@ pub(super) fn run(
         limits: limits.clone(),
         most_helpers,
         is_timed,
+        confinement: Confinement::current(),
         rendezvous: program.straight_line.is_none().then(|| Arc::new(LocalRendezvous::new()) as Arc<dyn Rendezvous>),
         abort: CancelToken::new(),
         state: Mutex::new(state),
@@ -244,6 +248,7 @@ impl<S: Schedule> Run<S> {
             state.helpers += 1;
             let run = Arc::clone(self);
             self.pool().offer_task(move || {
+                let _confined = Confinement::adopt(run.confinement.clone());
                 let mut state = run.state.lock();
                 run.work(&mut state);
                 state.helpers -= 1;

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use tensorweir_core::graph::FunctionBody;
 use tensorweir_core::op::{Done, KernelContext, catch_panic};
 use tensorweir_core::runtime::FlushDenormals;
+use tensorweir_core::storage::Confinement;
 use tensorweir_core::{DType, Result, Tensor, ensure, error};
 use tensorweir_ops::control::truth_of;
 
@@ -119,7 +120,7 @@ impl Nested {
             done.finish(catch_panic(|| nested.run(inputs, &limits)).map(|outputs| nested.filled(outputs).collect()));
         };
         // If the system refuses, dropping `done` fails the run.
-        let _ = std::thread::Builder::new().name("tensorweir-waiting".into()).spawn(work);
+        let _ = std::thread::Builder::new().name("tensorweir-waiting".into()).spawn(Confinement::inherited_by(work));
     }
 
     fn filled(&self, outputs: Values) -> impl Iterator<Item = Tensor> {

@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::EventWriter;
 use crate::proto::Event;
+use crate::storage::Confinement;
 use crate::{Error, Result, error};
 
 /// Flushes a set time after the first event that is waiting, when too many wait, and on drop.
@@ -54,7 +55,8 @@ impl TimedWriter {
         let shared = Arc::new(Shared { state, changed: Condvar::new() });
         let max_queue = if interval.is_zero() { 0 } else { max_queue };
         let for_timer = Arc::clone(&shared);
-        let spawn = || thread::Builder::new().name("weir-events".to_owned()).spawn(move || for_timer.keep_time());
+        let keep_time = Confinement::inherited_by(move || for_timer.keep_time());
+        let spawn = || thread::Builder::new().name("weir-events".to_owned()).spawn(keep_time);
         let timer = (max_queue > 0).then(spawn).transpose();
         let timer = timer.map_err(|cause| error!(ResourceExhausted, "no thread to flush events: {cause}"))?;
         Ok(TimedWriter { shared, interval, max_queue, timer })

@@ -9,6 +9,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tensorweir_core::Error;
 use tensorweir_core::op::{Done, catch_panic};
 use tensorweir_core::runtime::{CancelRegistration, ThreadPool};
+use tensorweir_core::storage::Confinement;
 
 use super::meter::idly;
 use super::{Context, Pace};
@@ -215,7 +216,7 @@ fn no_thread(cause: std::io::Error) -> Error {
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    builder().spawn(work).map_err(no_thread)
+    builder().spawn(Confinement::inherited_by(work)).map_err(no_thread)
 }
 
 /// Runs `work`, which recurses through `depth` stages, where the stack is sure to hold that.
@@ -224,7 +225,8 @@ pub(super) fn with_stack_for<T: Send>(depth: usize, work: impl FnOnce() -> Resul
         return work();
     }
     thread::scope(|scope| {
-        let worker = builder().spawn_scoped(scope, || catch_panic(work)).map_err(no_thread)?;
+        let worker =
+            builder().spawn_scoped(scope, Confinement::inherited_by(|| catch_panic(work))).map_err(no_thread)?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
