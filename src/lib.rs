@@ -26,8 +26,8 @@ pub use tensorweir_core::op::{Grad, IndexedSlices};
 pub use tensorweir_core::runtime::{CancelToken, ResourceHandle};
 pub use tensorweir_core::tensor::Literal;
 pub use tensorweir_core::{
-    Bytes, Code, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef, ImportOptions,
-    Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, Variant, bf16, f16,
+    Bytes, Code, Complex, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef,
+    ImportOptions, Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, Variant, bf16, f16,
 };
 pub use tensorweir_ops::state::{Initializer, SharedVariable, TRAINABLE_VARIABLES, Variable, Variables};
 pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
@@ -89,7 +89,7 @@ pub mod train {
 /// Stored models: GraphDefs, MetaGraphs and SavedModels. Start at [`Model`](model::Model).
 pub mod model {
     pub use tensorweir_core::graph::Unsupported;
-    pub use tensorweir_train::{Export, LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, TensorInfo};
+    pub use tensorweir_train::{Export, LoadOptions, MetaGraph, Model, Outputs, Signature, TensorInfo};
 }
 
 /// Recording values and graphs for TensorBoard.

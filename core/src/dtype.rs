@@ -57,6 +57,10 @@ dtypes! {
     U32 = 22 "uint32" Some(4),
     /// `u64`.
     U64 = 23 "uint64" Some(8),
+    /// [`Complex<f32>`](crate::Complex). Ops move complex numbers, but none computes with them.
+    C64 = 8 "complex64" Some(8),
+    /// [`Complex<f64>`](crate::Complex).
+    C128 = 18 "complex128" Some(16),
     /// `bool`.
     Bool = 10 "bool" Some(1),
     /// [`Bytes`](bytes::Bytes): byte strings of any length, not necessarily UTF-8.
@@ -86,6 +90,11 @@ impl DType {
     /// Whether this is a floating-point type of any width.
     pub const fn is_float(self) -> bool {
         DTypes::FLOAT.contains(self)
+    }
+
+    /// Whether this is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, DType::C64 | DType::C128)
     }
 
     /// Whether this is an integer type, signed or not.

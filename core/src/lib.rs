@@ -20,6 +20,7 @@ pub use dtype::{DType, DTypes};
 pub use error::{Code, Error, Result};
 pub use graph::{Endpoint, Feed, Graph, GraphDef, ImportOptions, NodeBuilder, Operand, Operation, Output, Target};
 pub use half::{bf16, f16};
+pub use num_complex::Complex;
 pub use partial_shape::{Dim, PartialShape};
 pub use shape::Shape;
 pub use tensor::{Element, Tensor, Variant};

@@ -8,6 +8,7 @@ pub mod control;
 pub mod data;
 pub mod example;
 pub mod files;
+mod fused;
 mod gradients;
 pub mod image;
 pub mod lists;
@@ -40,6 +41,7 @@ static FAMILIES: &[Family] = &[
     control::FAMILY,
     example::FAMILY,
     files::FAMILY,
+    fused::FAMILY,
     data::FAMILY,
     image::FAMILY,
     lists::FAMILY,
@@ -59,6 +61,7 @@ static FAMILIES: &[Family] = &[
 /// Every standard op.
 pub fn registry() -> &'static Arc<Registry> {
     static STANDARD: LazyLock<Arc<Registry>> = LazyLock::new(|| {
+        lists::register_codecs();
         let mut registry = Registry::new();
         for op in FAMILIES.iter().copied().flatten().copied().flatten() {
             registry.register(op).expect("the standard ops are well declared");

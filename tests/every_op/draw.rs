@@ -110,7 +110,7 @@ impl Draw {
             _ => {
                 let width = dtype.width().unwrap();
                 let bytes: Vec<u8> =
-                    (0..count).flat_map(|_| self.integer().to_le_bytes().into_iter().take(width)).collect();
+                    (0..count).flat_map(|_| self.integer().to_le_bytes().into_iter().cycle().take(width)).collect();
                 Tensor::from_bytes(dtype, shape, &bytes)
             }
         }

@@ -2,9 +2,11 @@
 
 mod array;
 mod basic;
+mod carried;
 mod control;
 mod coverage;
 mod example;
+mod fused;
 mod gradient_check;
 mod harness;
 mod image;

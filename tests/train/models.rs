@@ -1,9 +1,10 @@
 use std::fs;
 use std::path::Path;
 
+use tensorweir::io::FileKind;
 use tensorweir::io::storage::{self, MemoryFileSystem};
 use tensorweir::lookup::{self, Field};
-use tensorweir::model::{Export, LoadOptions, MetaGraph, Model, ModelKind, Signature};
+use tensorweir::model::{Export, LoadOptions, MetaGraph, Model, Signature};
 use tensorweir::prelude::*;
 use tensorweir::train::Saver;
 use tensorweir::{Bytes, Code, Result};
@@ -33,7 +34,7 @@ fn a_saved_model_is_described_and_called_from_many_threads() -> Result<()> {
     let path = folder.path().join("line/1");
     export_line(&path)?;
     let stored = MetaGraph::read(path.join("saved_model.pb"))?;
-    assert_eq!((stored.kind(), stored.tags()), (ModelKind::SavedModel, &["serve".to_owned()][..]));
+    assert_eq!((stored.kind(), stored.tags()), (FileKind::SavedModel, &["serve".to_owned()][..]));
     let input = stored.signature(SERVE)?.find_input("x")?;
     assert_eq!((input.name(), input.dtype(), input.shape()), ("in:0", Some(DType::F32), &[-1].into()));
     assert!(stored.signatures().len() == 1 && stored.graph_def().nodes().all(|(name, _)| !name.contains("Adam")));
@@ -123,7 +124,7 @@ fn a_meta_graph_restores_by_its_own_keys_and_keeps_its_collections() -> Result<(
     assert!(Model::load(folder.path().join("model.ckpt.meta")).unwrap_err().to_string().contains("GPU:0"));
     let g = tensorweir::graph();
     let model = Model::load_into(&g, folder.path().join("model.ckpt"), &LoadOptions::new().session(options))?;
-    assert_eq!(model.meta_graph().kind(), ModelKind::MetaGraph);
+    assert_eq!(model.meta_graph().kind(), FileKind::MetaGraph);
     model.session().run(&[], g.collected_operations("train_op"))?;
     assert_eq!(model.session().run(&[], g.trainable_variables())?, [8.into()]);
     Ok(())

@@ -66,7 +66,7 @@ fn print_page() {
         "- **Types** are the element types that each type attribute takes. `floats` are float16, bfloat16, float32 and"
     );
     say!(
-        "  float64, and `integers` are the signed and unsigned ones of 8 to 64 bits. No op takes complex or quantized types.\n"
+        "  float64, and `integers` are the signed and unsigned ones of 8 to 64 bits. Only `any` includes complex types.\n"
     );
     say!("| Op | Gradient | XLA | Types |\n|---|---|---|---|");
     for op in ops {

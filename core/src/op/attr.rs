@@ -189,6 +189,12 @@ impl Attr {
                 ensure!(given >= least, InvalidArgument, "attribute {name} must be at least {least}, not {given}");
             }
             (Kind::DType(allowed), &AttrValue::DType(given)) => {
+                let is_carried = allowed.contains(given) || !given.is_complex();
+                ensure!(
+                    is_carried,
+                    Unimplemented,
+                    "{name} is {given}, but complex numbers can only be moved and stored"
+                );
                 ensure!(allowed.contains(given), InvalidArgument, "{name} is {given}, but the op takes {allowed}");
             }
             (Kind::Choice(allowed), AttrValue::String(given)) => {

@@ -30,9 +30,10 @@ pub use graph::{
 pub use meta_graph::*;
 pub use object_graph::{SavedObjectGraph, TrackableObjectGraph};
 pub use prost::Message;
+pub use prost::encoding::{decode_varint, encode_varint};
 pub use step_stats::{
     AllocationDescription, AllocatorMemoryUsed, DeviceStepStats, NodeExecStats, NodeOutput, RunMetadata, StepStats,
     TensorDescription,
 };
 pub use tensor::{ShapeDim, TensorProto, TensorShapeProto, dtype_from_number};
-pub use variant::PortableVariant;
+pub use variant::{PortableVariant, VariantCodec};

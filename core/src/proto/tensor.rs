@@ -5,7 +5,7 @@ use half::{bf16, f16};
 use prost::Message;
 
 use super::PortableVariant;
-use crate::{DType, Dim, Element, PartialShape, Result, Shape, Tensor, bail, ensure, error};
+use crate::{Complex, DType, Dim, Element, PartialShape, Result, Shape, Tensor, bail, ensure, error};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct TensorShapeProto {
@@ -63,7 +63,6 @@ pub fn dtype_from_number(number: i32) -> Result<DType> {
     let base = if number > 100 { number - 100 } else { number };
     DType::from_number(base).ok_or_else(|| match base {
         0 => error!(InvalidArgument, "the dtype is not set"),
-        8 | 18 => error!(Unimplemented, "complex numbers are not supported"),
         11..=13 | 15 | 16 => error!(Unimplemented, "quantized types are not supported"),
         _ => error!(Unimplemented, "dtype number {number} is not supported"),
     })
@@ -99,7 +98,7 @@ impl TensorShapeProto {
 }
 
 impl TensorProto {
-    /// The message for a tensor of anything but resource handles, lists and datasets.
+    /// The message for a tensor of anything but resource handles and datasets.
     pub fn from_tensor(tensor: &Tensor) -> Result<TensorProto> {
         let mut proto = TensorProto {
             dtype: tensor.dtype().number(),
@@ -123,6 +122,10 @@ impl TensorProto {
         let shape = self.tensor_shape.as_ref().map_or(Ok(Shape::SCALAR), TensorShapeProto::to_shape)?;
         match dtype {
             DType::Resource => bail!(Unimplemented, "stored {dtype} tensors are not supported"),
+            DType::Variant if !self.tensor_content.is_empty() => {
+                let messages = packed_strings(shape.clone(), self.tensor_content.clone())?.to_vec()?;
+                Tensor::from_vec(shape, messages.into_iter().map(PortableVariant::decode).collect::<Result<_>>()?)
+            }
             DType::Variant => Tensor::from_vec(
                 shape,
                 self.variant_val.iter().cloned().map(PortableVariant::decode).collect::<Result<_>>()?,
@@ -141,10 +144,18 @@ impl TensorProto {
             DType::U16 => listed(shape, &self.int_val, |&n| n as u16),
             DType::U32 => listed(shape, &self.uint32_val, Clone::clone),
             DType::U64 => listed(shape, &self.uint64_val, Clone::clone),
+            DType::C64 => listed(shape, pairs(&self.scomplex_val)?, |&[re, im]| Complex::new(re, im)),
+            DType::C128 => listed(shape, pairs(&self.dcomplex_val)?, |&[re, im]| Complex::new(re, im)),
             DType::Bool => listed(shape, &self.bool_val, Clone::clone),
             DType::String => listed(shape, &self.string_val, Clone::clone),
         }
     }
+}
+
+fn pairs<T>(parts: &[T]) -> Result<&[[T; 2]]> {
+    let (pairs, rest) = parts.as_chunks();
+    ensure!(rest.is_empty(), InvalidArgument, "the last complex number lacks its imaginary part");
+    Ok(pairs)
 }
 
 /// A list may be shorter than its tensor: the last value repeats, and no value at all means zeros.
@@ -209,6 +220,13 @@ mod tests {
         let proto = TensorProto { int_val: vec![5, 6], ..of_shape(DType::I32, &[4]) };
         assert_eq!(proto.to_tensor().unwrap(), [5, 6, 6, 6].into());
         assert_eq!(of_shape(DType::F32, &[2]).to_tensor().unwrap(), [0f32, 0.0].into());
+    }
+
+    #[test]
+    fn complex_numbers_are_listed_in_pairs() {
+        let listing = |scomplex_val| TensorProto { scomplex_val, ..of_shape(DType::C64, &[2]) }.to_tensor();
+        assert_eq!(listing(vec![1.0, -2.0]).unwrap().to_string(), "[1.0-2.0j, 1.0-2.0j]");
+        assert_eq!(listing(vec![1.0, 2.0, 3.0]).unwrap_err().code(), Code::InvalidArgument);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use bytes::Bytes;
 
 use crate::runtime::ResourceHandle;
-use crate::{DType, Result, Tensor, Variant, dispatch};
+use crate::{Complex, DType, Result, Tensor, Variant, dispatch};
 
 /// A tensor with more elements than this shows only the edges of each dimension.
 const MOST_SHOWN_WHOLE: usize = 1000;
@@ -103,9 +103,18 @@ fn cell(tensor: &Tensor, index: usize, precision: Option<usize>, whole: bool) ->
         (DType::Resource, _) => format!("{:?}", tensor.as_slice::<ResourceHandle>()?[index]),
         (DType::Variant, _) => format!("{:?}", tensor.as_slice::<Variant>()?[index]),
         (DType::Bool, _) => tensor.cells::<u8>()?[index].ne(&0).to_string(),
+        (DType::C64, _) => complex(tensor.as_slice::<Complex<f32>>()?[index], precision),
+        (DType::C128, _) => complex(tensor.as_slice::<Complex<f64>>()?[index], precision),
         (dtype, Some(digits)) => dispatch!(number, dtype, T => format!("{:.digits$}", tensor.as_slice::<T>()?[index])),
         (dtype, None) => dispatch!(number, dtype, T => format!("{:?}", tensor.as_slice::<T>()?[index])),
     })
+}
+
+fn complex<T: fmt::Debug>(Complex { re, im }: Complex<T>, precision: Option<usize>) -> String {
+    match precision {
+        Some(digits) => format!("{re:.digits$?}{im:+.digits$?}j"),
+        None => format!("{re:?}{im:+?}j"),
+    }
 }
 
 fn quoted(bytes: &[u8], whole: bool) -> String {

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 
 use super::storage::Storage;
 use crate::runtime::ResourceHandle;
-use crate::{DType, Variant};
+use crate::{Complex, DType, Variant};
 
 /// A Rust type that a [`Tensor`](crate::Tensor) can hold. The set is closed.
 pub trait Element: Stored + Clone + Default + Debug + PartialEq + Send + Sync + 'static {
@@ -42,7 +42,7 @@ macro_rules! plain {
 }
 
 plain!(f16 => F16, bf16 => BF16, f32 => F32, f64 => F64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
-plain!(u8 => U8, u16 => U16, u32 => U32, u64 => U64, bool => Bool);
+plain!(u8 => U8, u16 => U16, u32 => U32, u64 => U64, bool => Bool, Complex<f32> => C64, Complex<f64> => C128);
 
 macro_rules! boxed {
     ($type:ty => $dtype:ident, $view:ident, $view_mut:ident) => {
@@ -95,6 +95,7 @@ macro_rules! dispatch {
     (any, $($rest:tt)*) => {
         $crate::dispatch!(
             [f32, f64, $crate::f16, $crate::bf16, i32, i64, i8, i16, u8, u16, u32, u64, bool, $crate::Bytes,
+                $crate::Complex<f32>, $crate::Complex<f64>,
                 $crate::runtime::ResourceHandle, $crate::Variant],
             $($rest)*
         )
@@ -113,12 +114,12 @@ macro_rules! dispatch {
 }
 
 /// Like [`dispatch!`], for code that only moves elements: `T` is one type per element width, to be used with
-/// [`Tensor::cells`](crate::Tensor::cells). It compiles the expression seven times instead of sixteen.
+/// [`Tensor::cells`](crate::Tensor::cells). It compiles the expression eight times instead of eighteen.
 #[macro_export]
 macro_rules! dispatch_cells {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::dispatch!(
-            [u32, u64, u8, u16, $crate::Bytes, $crate::runtime::ResourceHandle, $crate::Variant],
+            [u32, u64, u8, u16, $crate::Complex<f64>, $crate::Bytes, $crate::runtime::ResourceHandle, $crate::Variant],
             $crate::tensor::cell_dtype($dtype),
             $T => $body
         )
@@ -132,8 +133,8 @@ pub fn cell_dtype(dtype: DType) -> DType {
         Some(1) => DType::U8,
         Some(2) => DType::U16,
         Some(4) => DType::U32,
-        Some(_) => DType::U64,
-        None => dtype,
+        Some(8) => DType::U64,
+        _ => dtype,
     }
 }
 

@@ -61,7 +61,7 @@ pub(crate) fn permuted(workers: &dyn Workers, x: &Tensor, order: &[usize]) -> Re
     if order.iter().filter(|&&axis| x.shape()[axis] != 1).is_sorted() || x.is_empty() {
         return x.clone().reshape(shape);
     }
-    if x.dtype().width().is_none() {
+    if x.dtype().width().is_none_or(|width| width > 8) {
         let dense = View::dense(x.shape());
         return View::new(0, order.iter().map(|&axis| dense.axes()[axis])).read(workers, x, shape);
     }

@@ -9,6 +9,7 @@ mod item;
 mod list;
 mod optional;
 pub(crate) mod pieces;
+mod portable;
 mod slots;
 mod stack;
 mod statics;
@@ -16,6 +17,7 @@ mod statics;
 pub(crate) use algebra::{add_inputs, add_into, zeros_like};
 pub use builder::TensorList;
 pub(crate) use optional::Optional;
+pub(crate) use portable::register_codecs;
 pub(crate) use statics::same_contents;
 
 pub(crate) static FAMILY: crate::Family = &[array_ops::OPS, bulk::OPS, item::OPS, optional::OPS, stack::OPS];

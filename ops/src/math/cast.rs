@@ -9,10 +9,13 @@ use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&CAST];
 
+const NOT_COMPLEX: DTypes =
+    DTypes::NUMBER.union(DTypes::of(&[DType::Bool, DType::String, DType::Resource, DType::Variant]));
+
 static CAST: Op = Op::new("Cast")
     .inputs(&["x: SrcT"])
     .outputs(&["y: DstT"])
-    .attrs(&[Attr::dtype("SrcT", DTypes::ANY), Attr::dtype("DstT", DTypes::ANY), Attr::flag("Truncate", false)])
+    .attrs(&[Attr::dtype("SrcT", NOT_COMPLEX), Attr::dtype("DstT", NOT_COMPLEX), Attr::flag("Truncate", false)])
     .shape(shapes::unchanged)
     .known(|cx, _| match (cx.known(0), cx.attr("DstT")) {
         (Known::Ints(values), Ok(dtype)) if DTypes::INDEX.contains(dtype) => {

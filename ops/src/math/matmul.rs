@@ -8,7 +8,7 @@ use crate::support::prelude::*;
 pub(super) static OPS: &[&Op] = &[&MAT_MUL, &SPARSE_MAT_MUL, &BATCH_MAT_MUL, &BATCH_MAT_MUL_V2, &BATCH_MAT_MUL_V3];
 
 // The `grad_` attributes only mark a node as part of a gradient.
-static MAT_MUL: Op = Op::new("MatMul")
+pub(crate) static MAT_MUL: Op = Op::new("MatMul")
     .inputs(&["a: T", "b: T"])
     .outputs(&["product: T"])
     .attrs(&[
@@ -42,7 +42,7 @@ static SPARSE_MAT_MUL: Op = MAT_MUL
     ])
     .kernel(|setup| product_kernel(setup, DType::F32, are_matrices, "matrices"));
 
-static BATCH_MAT_MUL_V2: Op = MAT_MUL
+pub(crate) static BATCH_MAT_MUL_V2: Op = MAT_MUL
     .renamed("BatchMatMulV2")
     .inputs(&["x: T", "y: T"])
     .outputs(&["output: T"])

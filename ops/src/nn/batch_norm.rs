@@ -42,7 +42,7 @@ static NORM_V2: Op = NORM
     .attrs(&[DATA, STATISTICS, EPSILON, FACTOR, FORMAT_2D, IS_TRAINING])
     .gradient(|cx| first_order(cx, &GRAD_V2));
 
-pub(super) static NORM_V3: Op = NORM_V2
+pub(crate) static NORM_V3: Op = NORM_V2
     .renamed("FusedBatchNormV3")
     .outputs(&[
         "y: T",

@@ -23,9 +23,9 @@ pub(super) static OPS: &[&Op] = &[
 ];
 
 const FLOAT: Attr = Attr::dtype("T", DTypes::FLOAT);
-const STRIDES: Attr = Attr::ints("strides");
-const DILATIONS_2D: Attr = Attr::ints_or("dilations", &[1; 4]);
-const DILATIONS_3D: Attr = Attr::ints_or("dilations", &[1; 5]);
+pub(crate) const STRIDES: Attr = Attr::ints("strides");
+pub(crate) const DILATIONS_2D: Attr = Attr::ints_or("dilations", &[1; 4]);
+pub(crate) const DILATIONS_3D: Attr = Attr::ints_or("dilations", &[1; 5]);
 const ATTRS_2D: &[Attr] = &[
     Attr::dtype("T", DTypes::FLOAT.with(DType::I32)),
     STRIDES,
@@ -41,17 +41,17 @@ const DEPTHWISE_ATTRS: &[Attr] = &[FLOAT, STRIDES, ANY_PADDING, EXPLICIT_PADDING
 /// Padding is written out, so a huge dilation or padding around a small image is refused beyond this many elements.
 const MOST_PADDED: f64 = (1 << 27) as f64;
 
-pub(super) static CONV_2D: Op = forward_op::<false>("Conv2D", ATTRS_2D);
+pub(crate) static CONV_2D: Op = forward_op::<false>("Conv2D", ATTRS_2D);
 pub(super) static CONV_2D_INPUT: Op = input_op::<false>("Conv2DBackpropInput", ATTRS_2D);
 static CONV_2D_FILTER: Op = filter_op::<false>("Conv2DBackpropFilter", ATTRS_2D);
 
-pub(super) static CONV_3D: Op = forward_op::<false>("Conv3D", ATTRS_3D);
+pub(crate) static CONV_3D: Op = forward_op::<false>("Conv3D", ATTRS_3D);
 pub(super) static CONV_3D_INPUT: Op = input_op::<false>("Conv3DBackpropInputV2", &[])
     .inputs(&["input_sizes: Tshape", "filter: T", "out_backprop: T"])
     .attrs(&[FLOAT, STRIDES, PADDING, FORMAT_3D, DILATIONS_3D, Attr::dtype_or("Tshape", DTypes::INDEX, DType::I32)]);
 static CONV_3D_FILTER: Op = filter_op::<false>("Conv3DBackpropFilterV2", ATTRS_3D);
 
-pub(super) static DEPTHWISE: Op = forward_op::<true>("DepthwiseConv2dNative", DEPTHWISE_ATTRS);
+pub(crate) static DEPTHWISE: Op = forward_op::<true>("DepthwiseConv2dNative", DEPTHWISE_ATTRS);
 static DEPTHWISE_INPUT: Op = input_op::<true>("DepthwiseConv2dNativeBackpropInput", DEPTHWISE_ATTRS);
 static DEPTHWISE_FILTER: Op = filter_op::<true>("DepthwiseConv2dNativeBackpropFilter", DEPTHWISE_ATTRS);
 

@@ -8,8 +8,8 @@ use tensorweir_cpu::{Workers, transpose};
 use crate::support::prelude::*;
 use crate::support::reals::{Real, narrowed, widened};
 
-pub(super) const FORMAT_2D: Attr = Attr::choice_or("data_format", &["NHWC", "NCHW"], "NHWC");
-pub(super) const FORMAT_3D: Attr = Attr::choice_or("data_format", &["NDHWC", "NCDHW"], "NDHWC");
+pub(crate) const FORMAT_2D: Attr = Attr::choice_or("data_format", &["NHWC", "NCHW"], "NHWC");
+pub(crate) const FORMAT_3D: Attr = Attr::choice_or("data_format", &["NDHWC", "NCDHW"], "NDHWC");
 
 /// One item for each dimension of a batch of images.
 pub(super) type PerDim<T> = SmallVec<[T; 5]>;

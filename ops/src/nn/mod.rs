@@ -1,15 +1,15 @@
 //! The ops of neural networks: activations, losses, convolutions, pooling and normalization.
 
 mod avg_pool;
-mod batch_norm;
+pub(crate) mod batch_norm;
 mod bias;
 mod blockwise;
 mod channels;
 mod composite;
-mod conv;
+pub(crate) mod conv;
 mod conv_builders;
 mod dropout;
-mod layout;
+pub(crate) mod layout;
 mod local_response;
 mod max_pool;
 mod normalize;
@@ -17,7 +17,7 @@ mod patches;
 mod pool_builders;
 mod pool_window;
 mod rectifiers;
-mod sliding;
+pub(crate) mod sliding;
 mod smooth;
 mod softmax;
 

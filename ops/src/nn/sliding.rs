@@ -6,9 +6,9 @@ use tensorweir_cpu::SpatialDim;
 use super::layout::{Layout, PerDim};
 use crate::support::prelude::*;
 
-pub(super) const PADDING: Attr = Attr::choice("padding", &["SAME", "VALID"]);
-pub(super) const ANY_PADDING: Attr = Attr::choice("padding", &["SAME", "VALID", "EXPLICIT"]);
-pub(super) const EXPLICIT_PADDINGS: Attr = Attr::ints("explicit_paddings").or_empty();
+pub(crate) const PADDING: Attr = Attr::choice("padding", &["SAME", "VALID"]);
+pub(crate) const ANY_PADDING: Attr = Attr::choice("padding", &["SAME", "VALID", "EXPLICIT"]);
+pub(crate) const EXPLICIT_PADDINGS: Attr = Attr::ints("explicit_paddings").or_empty();
 
 /// TensorFlow keeps strides and their kin in 32 bits. The same limit keeps the sums here from overflowing.
 const LARGEST_SIZE: usize = i32::MAX as usize;

@@ -13,6 +13,7 @@ pub(super) static OPS: &[&Op] = &[
     &IS_VARIABLE_INITIALIZED,
     &VARIABLE_SHAPE,
     &DESTROY_RESOURCE,
+    &DISABLE_COPY_ON_READ,
 ];
 
 /// On a `VarHandleOp`, the handle of a variable that lives outside the session.
@@ -105,6 +106,13 @@ pub(crate) static VARIABLE_SHAPE: Op = Op::new("VariableShape")
             Tensor::from(&VariableCell::of(cx.input(0))?.read(None)?.shape()[..]).convert(dtype)
         }))
     })
+    .no_gradient()
+    .only_reads();
+
+/// A read never copies here, so there is nothing to turn off.
+static DISABLE_COPY_ON_READ: Op = Op::new("DisableCopyOnRead")
+    .inputs(&["resource: resource"])
+    .kernel(|_| Ok(Kernel::new(|cx| VariableCell::of(cx.input(0)).map(drop))))
     .no_gradient()
     .only_reads();
 

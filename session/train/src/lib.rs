@@ -16,7 +16,7 @@ pub use clip::{clip_by_global_norm, clip_by_norm, global_norm};
 pub use file_writer::{Embedding, Experiment, FileWriter, HParamValue, Trial, TrialStatus};
 pub use freeze::freeze;
 pub use global_step::{count_step, global_step};
-pub use model::{Export, LoadOptions, MetaGraph, Model, ModelKind, Outputs, Signature, TensorInfo};
+pub use model::{Export, LoadOptions, MetaGraph, Model, Outputs, Signature, TensorInfo};
 pub use moving_average::MovingAverage;
 pub use optimizer::{Adadelta, Adagrad, Adam, Ftrl, GradientDescent, Momentum, Optimizer, RmsProp};
 pub use saver::Saver;

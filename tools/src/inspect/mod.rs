@@ -94,7 +94,7 @@ fn inspect(arguments: &Arguments) -> Result<ExitCode> {
 fn model_without_marks(arguments: &Arguments) -> Option<FileKind> {
     const LARGEST_MESSAGE: u64 = 1 << 31;
     let is_possible = storage::Reader::open(&arguments.path).ok()?.length() < LARGEST_MESSAGE;
-    is_possible.then(|| MetaGraph::read_all(&arguments.path).ok())?.map(|all| model::kind_of(&all[0]))
+    is_possible.then(|| MetaGraph::read_all(&arguments.path).ok())?.map(|all| all[0].kind())
 }
 
 fn inspect_model(arguments: &Arguments) -> Result<ExitCode> {
@@ -111,9 +111,9 @@ fn inspect_model(arguments: &Arguments) -> Result<ExitCode> {
         say!("{}", dot::draw(first, drawing)?.trim_end());
         Ok(ExitCode::SUCCESS)
     } else if tensor.is_empty() {
-        show(arguments, model::kind_of(first), &model::Model::new(&stored, given.as_ref()))
+        show(arguments, first.kind(), &model::Model::new(&stored, given.as_ref()))
     } else {
-        show(arguments, model::kind_of(first), &Values::new(model::tensors(first, given, tensor)?))
+        show(arguments, first.kind(), &Values::new(model::tensors(first, given, tensor)?))
     }
 }
 

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tensorweir::custom::bail;
-use tensorweir::io::FileKind;
-use tensorweir::model::{MetaGraph, ModelKind, Signature, TensorInfo};
+use tensorweir::model::{MetaGraph, Signature, TensorInfo};
 use tensorweir::train::CheckpointReader;
 use tensorweir::{Graph, Result, Tensor, Variables};
 
@@ -44,14 +43,6 @@ struct Call {
     outputs: BTreeMap<String, Described>,
     /// The ops that it needs and that cannot run.
     unsupported: Vec<String>,
-}
-
-pub fn kind_of(stored: &MetaGraph) -> FileKind {
-    match stored.kind() {
-        ModelKind::SavedModel => FileKind::SavedModel,
-        ModelKind::MetaGraph => FileKind::MetaGraph,
-        _ => FileKind::GraphDef,
-    }
 }
 
 pub fn tensor_names(side: &BTreeMap<String, TensorInfo>) -> Vec<&str> {

@@ -17,7 +17,7 @@ meta_graphs {
   meta_info_def { tags: "serve" }
   graph_def {
     node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
-    node { name: "z" op: "Placeholder" attr { key: "dtype" value { type: DT_COMPLEX64 } } }
+    node { name: "z" op: "Placeholder" attr { key: "dtype" value { type: DT_QINT8 } } }
     node { name: "y" op: "Neg" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
     node { name: "call" op: "PartitionedCall" input: "x" attr { key: "f" value { func { name: "f" } } }
       attr { key: "Tin" value { list { type: DT_FLOAT } } } attr { key: "Tout" value { list { type: DT_FLOAT } } } }
@@ -63,7 +63,7 @@ fn a_graph_shows_the_same_in_both_forms() -> Result<()> {
 fn a_saved_model_shows_its_signatures_and_every_obstacle() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("saved_model.pbtxt"), SAVED_MODEL).unwrap();
-    let parts = ["tags train", "4 nodes, and 1 in functions", "input in float32[?] x:0", "f/odd", "complex"];
+    let parts = ["tags train", "4 nodes, and 1 in functions", "input in float32[?] x:0", "f/odd", "quantized"];
     assert_prints(folder.path(), ".", 0, &parts);
     let graphs = &report(folder.path(), ". --tags serve")["graphs"];
     assert_eq!((graphs.as_array().unwrap().len(), &graphs[0]["ops"]["Oddity"]), (1, &json!(1)));

@@ -151,14 +151,14 @@ fn mistakes_get_hints() {
 fn an_unsupported_dtype_fails_only_when_read() {
     let folder = tempfile::tempdir().unwrap();
     let prefix = folder.path().join("model");
-    save(&prefix, &[("complex", [1.0f64].into()), ("real", 2.into())]).unwrap();
+    save(&prefix, &[("quantized", [1.0f64].into()), ("real", 2.into())]).unwrap();
     let mut entries = Index::read(&prefix).unwrap().entries;
-    entries.get_mut(&b"complex"[..]).unwrap().dtype = 8;
+    entries.get_mut(&b"quantized"[..]).unwrap().dtype = 13;
     write_index(&prefix, &entries, 1).unwrap();
     let reader = CheckpointReader::open(&prefix).unwrap();
-    assert!(reader.names().eq(["complex", "real"]));
-    assert_eq!(reader.shape("complex").unwrap(), [1]);
-    assert_eq!(reader.tensor("complex").unwrap_err().code(), Code::Unimplemented);
+    assert!(reader.names().eq(["quantized", "real"]));
+    assert_eq!(reader.shape("quantized").unwrap(), [1]);
+    assert_eq!(reader.tensor("quantized").unwrap_err().code(), Code::Unimplemented);
     assert_eq!(reader.tensor("real").unwrap(), 2.into());
 }
 

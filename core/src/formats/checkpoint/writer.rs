@@ -104,7 +104,7 @@ fn require_savable(name: &str, tensor: &Tensor) -> Result<()> {
     ensure!(!name.is_empty() && !name.starts_with('\0'), InvalidArgument, "a tensor cannot be saved as {name:?}");
     let is_value = tensor.dtype() != DType::Resource;
     ensure!(is_value, InvalidArgument, "{name:?} is a resource handle; save the variable's value instead");
-    let is_portable = tensor.as_slice::<Variant>().into_iter().flatten().all(Variant::is::<PortableVariant>);
-    ensure!(is_portable, Unimplemented, "{name:?} is a list or a dataset, which cannot be serialized");
+    let is_portable = tensor.as_slice::<Variant>().into_iter().flatten().all(PortableVariant::can_encode);
+    ensure!(is_portable, Unimplemented, "{name:?} is a dataset or an empty variant, which cannot be serialized");
     Ok(())
 }

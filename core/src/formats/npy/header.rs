@@ -7,7 +7,7 @@ const ALIGNMENT: usize = 64;
 /// NumPy's own limit.
 const MOST_DIMENSIONS: usize = 64;
 
-const TYPE_CODES: [(&str, DType); 13] = [
+const TYPE_CODES: [(&str, DType); 15] = [
     ("b1", DType::Bool),
     ("i1", DType::I8),
     ("i2", DType::I16),
@@ -20,6 +20,8 @@ const TYPE_CODES: [(&str, DType); 13] = [
     ("f2", DType::F16),
     ("f4", DType::F32),
     ("f8", DType::F64),
+    ("c8", DType::C64),
+    ("c16", DType::C128),
     ("V2", DType::BF16),
 ];
 

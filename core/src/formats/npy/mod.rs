@@ -24,7 +24,7 @@ use crate::{Result, Tensor, bail, dispatch_cells, error};
 /// Reads an array of numbers, booleans or strings, in either byte order and either layout. Unicode becomes UTF-8.
 ///
 /// # Errors
-/// `DataLoss` if the file is damaged, and `Unimplemented` for objects, records, complex numbers and dates.
+/// `DataLoss` if the file is damaged, and `Unimplemented` for objects, records and dates.
 pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
     let path = path.as_ref();
     from_bytes(&storage::read(path)?).at(path)
@@ -64,7 +64,8 @@ fn decode_cells(header: &Header, elements: &[u8]) -> Result<Tensor> {
         Cell::Plain(dtype) => {
             let mut tensor = Tensor::from_bytes(dtype, &header.shape, elements)?;
             if header.big_endian {
-                tensor.as_bytes_mut()?.chunks_exact_mut(header.width).for_each(<[u8]>::reverse);
+                let part = if dtype.is_complex() { header.width / 2 } else { header.width };
+                tensor.as_bytes_mut()?.chunks_exact_mut(part).for_each(<[u8]>::reverse);
             }
             return Ok(tensor);
         }
@@ -141,7 +142,7 @@ mod tests {
 
     #[test]
     fn unsupported_arrays_are_refused_by_name() {
-        for (descr, name) in [("'|O'", "object"), ("[('a', '<i4')]", "structured"), ("'<c8'", "<c8"), ("'|S0'", "S0")] {
+        for (descr, name) in [("'|O'", "object"), ("[('a', '<i4')]", "structured"), ("'<M8'", "<M8"), ("'|S0'", "S0")] {
             let error = from_bytes(&version_3(descr, "False", "(1,)", &[0; 8])).unwrap_err();
             assert!(error.code() == Code::Unimplemented && error.message().contains(name), "{error}");
         }

@@ -1,6 +1,5 @@
 //! Finding a model's file, and telling what it holds.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use tensorweir_core::formats::FileKind;
@@ -9,24 +8,6 @@ use tensorweir_core::wording::listing;
 use tensorweir_core::{Bytes, Result, error, storage};
 
 pub(super) const SAVED_MODEL_FILES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
-
-/// The three formats in which TensorFlow stores a model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ModelKind {
-    /// A graph alone.
-    GraphDef,
-    /// A graph with its collections and saver, usually in a `.meta` file beside a checkpoint.
-    MetaGraph,
-    /// A folder with MetaGraphs, their variables and their assets.
-    SavedModel,
-}
-
-impl fmt::Display for ModelKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
 
 /// The file that `path` stands for: itself, that of a SavedModel's folder, or the `.meta` of a checkpoint's prefix.
 pub(super) fn locate(path: &Path) -> Result<PathBuf> {
@@ -56,7 +37,7 @@ pub(super) fn locate(path: &Path) -> Result<PathBuf> {
 }
 
 /// A `GraphDef` comes back as a MetaGraph with nothing else.
-pub(super) fn read(file: &Path) -> Result<(ModelKind, Vec<MetaGraphDef>)> {
+pub(super) fn read(file: &Path) -> Result<(FileKind, Vec<MetaGraphDef>)> {
     let read = || decode(storage::read(file)?.into()).map_err(|error| error.context(file.display()));
     read().map_err(|error| match FileKind::of(file) {
         // Its prefix and its data files are known only by their names.
@@ -65,10 +46,10 @@ pub(super) fn read(file: &Path) -> Result<(ModelKind, Vec<MetaGraphDef>)> {
     })
 }
 
-fn decode(bytes: Bytes) -> Result<(ModelKind, Vec<MetaGraphDef>)> {
+fn decode(bytes: Bytes) -> Result<(FileKind, Vec<MetaGraphDef>)> {
     Ok(match FileKind::of_model(&bytes) {
-        kind @ FileKind::SavedModel => (ModelKind::SavedModel, kind.decode::<SavedModelProto>(bytes)?.meta_graphs),
-        kind @ FileKind::MetaGraph => (ModelKind::MetaGraph, vec![kind.decode(bytes)?]),
-        kind => (ModelKind::GraphDef, vec![MetaGraphDef { graph_def: kind.decode(bytes)?, ..<_>::default() }]),
+        kind @ FileKind::SavedModel => (kind, kind.decode::<SavedModelProto>(bytes)?.meta_graphs),
+        kind @ FileKind::MetaGraph => (kind, vec![kind.decode(bytes)?]),
+        kind => (kind, vec![MetaGraphDef { graph_def: kind.decode(bytes)?, ..<_>::default() }]),
     })
 }

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tensorweir_core::formats::FileKind;
 use tensorweir_core::formats::checkpoint::CheckpointReader;
 use tensorweir_core::{Code, Feed, Graph, Operation, Result, ensure};
 use tensorweir_ops::lookup::TABLE_INITIALIZERS;
 use tensorweir_session::{Session, SessionOptions, target};
 
-use super::{MetaGraph, Model, ModelKind};
+use super::{MetaGraph, Model};
 use crate::saver::{Saver, prefix_of, text_of};
 
 /// How [`Model::load_with`] loads.
@@ -85,7 +86,7 @@ impl Model {
         let by_name = || Saver::for_variables(&self.variables(graph)?)?.restore(&self.session, prefix);
         let saver = self.stored.def.saver_def.as_ref();
         let Some(saver) = saver.filter(|saver| graph.operation(&saver.restore_op_name).is_ok()) else {
-            let is_frozen = self.stored.kind() != ModelKind::GraphDef && self.variables(graph)?.is_empty();
+            let is_frozen = self.stored.kind() != FileKind::GraphDef && self.variables(graph)?.is_empty();
             return if is_frozen { Ok(()) } else { by_name() };
         };
         CheckpointReader::open(prefix)?;
@@ -97,7 +98,7 @@ impl Model {
     }
 
     fn check_nothing_to_restore(&self, graph: &Graph) -> Result<()> {
-        let has_saver = self.stored.kind() == ModelKind::SavedModel && self.stored.def.saver_def.is_some();
+        let has_saver = self.stored.kind() == FileKind::SavedModel && self.stored.def.saver_def.is_some();
         let file = self.stored.path().display();
         let is_whole = !has_saver || self.variables(graph)?.is_empty();
         ensure!(is_whole, NotFound, "{file} has variables, but there is no variables/variables.index beside it");
@@ -107,7 +108,7 @@ impl Model {
     /// What the model demands must succeed, unless it has an unsupported op. Table initializers that it only lists
     /// may well need feeds, or files of the machine that trained it.
     fn initialize(&mut self, graph: &Graph) -> Result<()> {
-        let is_demanded = self.stored.kind() == ModelKind::SavedModel && !self.stored.init_ops().is_empty();
+        let is_demanded = self.stored.kind() == FileKind::SavedModel && !self.stored.init_ops().is_empty();
         let mut pending = self.initializers(graph)?;
         while let Some(initializer) = pending.pop() {
             let Err(error) = self.session.run(&self.assets, initializer) else { continue };
@@ -129,7 +130,7 @@ impl Model {
     /// The first to run comes last.
     pub(super) fn initializers<'g>(&self, graph: &'g Graph) -> Result<Vec<Operation<'g>>> {
         match self.stored.init_ops() {
-            names if names.is_empty() || self.stored.kind() != ModelKind::SavedModel => Ok(self
+            names if names.is_empty() || self.stored.kind() != FileKind::SavedModel => Ok(self
                 .stored
                 .names_in(TABLE_INITIALIZERS)
                 .iter()

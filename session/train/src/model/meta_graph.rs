@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
-use tensorweir_core::formats::checkpoint;
+use tensorweir_core::formats::{FileKind, checkpoint};
 use tensorweir_core::proto::{AssetFileDef, CollectionKind, Message, MetaGraphDef, SecondField};
 use tensorweir_core::wording::listing;
 use tensorweir_core::{Graph, GraphDef, Result, bail, ensure, error, storage};
 
-use super::file::{self, ModelKind};
+use super::file;
 use super::signature::{Signature, find};
 use super::{INIT_OP_SIGNATURE, MAIN_OP, collections, objects};
 
@@ -18,7 +18,7 @@ use super::{INIT_OP_SIGNATURE, MAIN_OP, collections, objects};
 /// Reading one restores and runs nothing. [`Model`](super::Model) does that.
 #[derive(Clone)]
 pub struct MetaGraph {
-    kind: ModelKind,
+    kind: FileKind,
     file: PathBuf,
     graph_def: GraphDef,
     signatures: BTreeMap<String, Signature>,
@@ -51,18 +51,18 @@ impl MetaGraph {
         defs.into_iter().map(|def| MetaGraph::new(kind, &file, def)).collect()
     }
 
-    fn new(kind: ModelKind, file: &Path, mut def: MetaGraphDef) -> Result<MetaGraph> {
+    fn new(kind: FileKind, file: &Path, mut def: MetaGraphDef) -> Result<MetaGraph> {
         let graph_def = GraphDef::from_proto(std::mem::take(&mut def.graph_def)).read_from(file);
         let callable = def.signature_def.iter().filter(|(name, _)| !name.starts_with("__saved_model_"));
         let signatures = callable.map(|(name, def)| (name.clone(), Signature::from_def(def.clone()))).collect();
         let folder = storage::folder_of(file);
         let (prefix, assets) = match kind {
-            ModelKind::SavedModel => (
+            FileKind::SavedModel => (
                 Some(folder.join("variables").join("variables")),
                 assets_of(&def, &folder.join("assets")).map_err(|error| error.context(file.display()))?,
             ),
-            ModelKind::MetaGraph => (Some(file.with_extension("")), Vec::new()),
-            ModelKind::GraphDef => (None, Vec::new()),
+            FileKind::MetaGraph => (Some(file.with_extension("")), Vec::new()),
+            _ => (None, Vec::new()),
         };
         let checkpoint = match prefix {
             Some(prefix) if checkpoint::exists(&prefix)? => Some(prefix),
@@ -71,8 +71,8 @@ impl MetaGraph {
         Ok(MetaGraph { kind, file: file.to_owned(), graph_def, signatures, assets, checkpoint, def })
     }
 
-    /// The format of the file.
-    pub fn kind(&self) -> ModelKind {
+    /// The format of the file: `GraphDef`, `MetaGraph` or `SavedModel`.
+    pub fn kind(&self) -> FileKind {
         self.kind
     }
 

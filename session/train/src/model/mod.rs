@@ -14,7 +14,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use export::Export;
-pub use file::ModelKind;
 pub use load::LoadOptions;
 pub use meta_graph::MetaGraph;
 pub use signature::{Outputs, Signature, TensorInfo};
