@@ -60,6 +60,12 @@ pub mod data {
     pub const AUTOTUNE: Count = Count::Autotune;
 }
 
+/// Graphs that run across processes and machines. Start at [`Server`](distributed::Server).
+#[cfg(feature = "distributed")]
+pub mod distributed {
+    pub use tensorweir_distributed::*;
+}
+
 /// Seeing inside a run. Start at [`Tracer`](trace::Tracer).
 pub mod trace {
     pub use tensorweir_session::{Activity, NodeTrace, Trace, Tracer, Transfer};

@@ -4,6 +4,8 @@
 //! The module `execute` runs plans.
 
 mod callable;
+#[doc(hidden)]
+pub mod cluster;
 mod execute;
 mod fetches;
 mod function;
@@ -13,6 +15,7 @@ mod pipeline;
 mod plan;
 mod rendezvous;
 mod request;
+mod runnable;
 mod session;
 mod trace;
 

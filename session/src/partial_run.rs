@@ -8,9 +8,11 @@ use foldhash::{HashMap, HashSet};
 use tensorweir_core::graph::{GraphStore, NodeId, Port};
 use tensorweir_core::{Error, Feed, Result, Tensor, ensure, error};
 
-use crate::execute::{Environment, FeedCheck, Program};
-use crate::plan::{self, Portion, Remainder, StepGraph, Value};
+use crate::cluster::PartialRunner;
+use crate::execute::{Environment, FeedCheck};
+use crate::plan::{Portion, Remainder, StepGraph, Value};
 use crate::request::{Collector, Fetch, Request};
+use crate::runnable::Runnable;
 use crate::{Fetched, Fetches, RunOptions};
 
 /// A run that takes its feeds and gives its fetches bit by bit, from
@@ -19,6 +21,17 @@ use crate::{Fetched, Fetches, RunOptions};
 /// Each node runs at most once, in the first call whose fetches need it. Its outputs are kept until the last node or
 /// fetch that uses them is done. Dropping the partial run leaves the rest undone.
 pub struct PartialRun {
+    store: Arc<GraphStore>,
+    progress: Progress,
+}
+
+enum Progress {
+    Here(Box<Ledger>),
+    Remote(Box<dyn PartialRunner>),
+}
+
+/// What has been fed, fetched and run.
+struct Ledger {
     store: Arc<GraphStore>,
     environment: Arc<Environment>,
     feeds: Declared<Port, usize>,
@@ -53,6 +66,10 @@ impl<K: Copy + Eq + Hash, V: Copy> Declared<K, V> {
         keys.iter().map(look_up).collect()
     }
 
+    fn is_used_up(&self) -> bool {
+        self.entries.values().all(Option::is_none)
+    }
+
     fn tick_off(&mut self, keys: &[K]) {
         self.entries.extend(keys.iter().map(|&key| (key, None)));
     }
@@ -66,7 +83,7 @@ pub(crate) fn distinct<T: Copy + Eq + Hash, C: FromIterator<T>>(items: &[T]) -> 
 
 impl PartialRun {
     /// `step` is what `request`, whose fetches are distinct, is lowered to.
-    pub(crate) fn new(
+    pub(crate) fn here(
         store: Arc<GraphStore>,
         environment: Arc<Environment>,
         request: &Request,
@@ -74,8 +91,8 @@ impl PartialRun {
     ) -> PartialRun {
         let positions: HashMap<NodeId, usize> = step.targets.iter().map(|&at| (step.nodes[at].source.id, at)).collect();
         let targets = request.targets.iter().map(|target| positions.get(target).copied());
-        PartialRun {
-            store,
+        let ledger = Ledger {
+            store: Arc::clone(&store),
             environment,
             feeds: Declared::new("fed", &request.feeds, 0..),
             checks: step.feeds.iter().cloned().map(FeedCheck::of).collect(),
@@ -83,7 +100,19 @@ impl PartialRun {
             fetches: Declared::new("fetched", &request.fetches, step.fetches.iter().copied()),
             targets: Declared::new("run", &request.targets, targets),
             remainder: Ok(Remainder::new(step)),
-        }
+        };
+        PartialRun { store, progress: Progress::Here(Box::new(ledger)) }
+    }
+
+    pub(crate) fn remote(store: Arc<GraphStore>, runner: Box<dyn PartialRunner>) -> PartialRun {
+        PartialRun { store, progress: Progress::Remote(runner) }
+    }
+
+    /// Whether every fetch and target has had its turn, or a node has failed.
+    #[doc(hidden)]
+    pub fn is_over(&self) -> bool {
+        let Progress::Here(ledger) = &self.progress else { return false };
+        ledger.remainder.is_err() || (ledger.fetches.is_used_up() && ledger.targets.is_used_up())
     }
 
     /// Gives some of the declared feeds, and computes some of the declared fetches.
@@ -101,10 +130,18 @@ impl PartialRun {
         let mut collector = Collector { store: &self.store, request: Request::default() };
         feeds.iter().try_for_each(|feed| collector.feed(feed))?;
         let layout = fetches.collect(&mut collector)?;
-        let request = collector.request;
-        Ok(F::Values::assemble(&layout, &mut self.advance(options, feeds, &request)?.into_iter()))
+        let values = match &mut self.progress {
+            Progress::Here(ledger) => ledger.advance(options, feeds, &collector.request)?,
+            Progress::Remote(runner) => {
+                let values = feeds.iter().map(|feed| feed.value().clone()).collect();
+                runner.run(collector.request.by_names(&self.store, false)?, values, options)?
+            }
+        };
+        Ok(F::Values::assemble(&layout, &mut values.into_iter()))
     }
+}
 
+impl Ledger {
     fn advance(&mut self, options: &RunOptions, feeds: &[Feed], request: &Request) -> Result<Vec<Tensor>> {
         let remainder = self.remainder.as_mut().map_err(|ended| ended.clone())?;
         let name = |port| self.store.read().tensor_name(port);
@@ -126,9 +163,8 @@ impl PartialRun {
         positions.into_iter().zip(feeds).for_each(|(position, feed)| remainder.feed(position, feed.value().clone()));
         let Portion { step, for_later } = remainder.cut(&needed, &fetches);
         // A step that runs once would gain nothing from the optimiser.
-        let step = plan::finish(step, &self.environment.planning);
-        let outcome = Program::compile(step, &self.environment)
-            .and_then(|program| Arc::new(program).run(&|_| unreachable!("the feeds are constants"), options));
+        let outcome = Runnable::new(step, &self.store, &self.environment)
+            .and_then(|runnable| runnable.run(&|_| unreachable!("the feeds are constants"), options));
         let mut values = match outcome {
             Ok(values) => values,
             Err(error) => return Err(self.end(error)),
@@ -147,6 +183,6 @@ impl PartialRun {
 
 impl fmt::Debug for PartialRun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "PartialRun with {} fetches left", self.fetches.entries.values().flatten().count())
+        f.debug_struct("PartialRun").finish_non_exhaustive()
     }
 }

@@ -1,29 +1,52 @@
-//! The rendezvous between the devices of one process.
+//! Where a Send meets its Recv.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tensorweir_core::runtime::{Receiver, Rendezvous};
 use tensorweir_core::{Error, Result, Tensor, error};
 
-/// Receivers are always called outside the lock, since they may send in turn.
-pub(crate) struct LocalRendezvous(Mutex<Result<HashMap<Arc<str>, Early>>>);
+/// Called once with the tensor that a Recv waits for, which is `None` if it is dead, or with why it will not come.
+pub type Receiver = Box<dyn FnOnce(Result<Option<Tensor>>) + Send>;
+
+/// One step's exchange of tensors between devices. Each key is sent once and received once, in either order.
+///
+/// Keys have TensorFlow's form: `<send device>;<its incarnation>;<receive device>;<tensor name>;<frame>:<iteration>`.
+pub trait Rendezvous: Send + Sync {
+    /// Offers a tensor, or says that it is dead. It never waits.
+    fn send(&self, key: &Arc<str>, tensor: Option<Tensor>) -> Result<()>;
+
+    /// Asks for a tensor. `receiver` runs at once if it is there, and otherwise on the thread that sends it.
+    fn receive(&self, key: &Arc<str>, receiver: Receiver);
+
+    /// Fails all receivers, present and future, with `cause`, unless there has been an earlier one.
+    fn abort(&self, cause: &Error);
+}
+
+/// The rendezvous within one process. Receivers are always called outside the lock, since they may send in turn.
+pub struct LocalRendezvous(Mutex<Result<HashMap<Arc<str>, Early>>>);
 
 /// Whichever side came first.
 enum Early {
-    Tensor(Tensor),
+    Tensor(Option<Tensor>),
     Receiver(Receiver),
 }
 
-impl LocalRendezvous {
-    pub fn new() -> LocalRendezvous {
+impl Default for LocalRendezvous {
+    fn default() -> LocalRendezvous {
         LocalRendezvous(Mutex::new(Ok(HashMap::default())))
     }
 }
 
+impl LocalRendezvous {
+    /// Whether all that was sent has been received and nothing waits, or else why the exchange was aborted.
+    pub fn is_settled(&self) -> Result<bool> {
+        self.0.lock().as_ref().map(HashMap::is_empty).map_err(Clone::clone)
+    }
+}
+
 impl Rendezvous for LocalRendezvous {
-    fn send(&self, key: &Arc<str>, tensor: Tensor) -> Result<()> {
+    fn send(&self, key: &Arc<str>, tensor: Option<Tensor>) -> Result<()> {
         let mut guard = self.0.lock();
         let table = guard.as_mut().map_err(|cause| cause.clone())?;
         match table.remove(key) {
@@ -54,7 +77,10 @@ impl Rendezvous for LocalRendezvous {
     }
 
     fn abort(&self, cause: &Error) {
-        let table = std::mem::replace(&mut *self.0.lock(), Err(cause.clone()));
+        let mut guard = self.0.lock();
+        let first_cause = guard.as_ref().err().unwrap_or(cause).clone();
+        let table = std::mem::replace(&mut *guard, Err(first_cause));
+        drop(guard);
         for early in table.into_iter().flat_map(HashMap::into_values) {
             if let Early::Receiver(receiver) = early {
                 receiver(Err(cause.clone()));
@@ -71,19 +97,19 @@ mod tests {
 
     #[test]
     fn either_side_may_come_first_and_an_abort_frees_the_rest() {
-        let (rendezvous, (sender, received)) = (LocalRendezvous::new(), mpsc::channel());
+        let (rendezvous, (sender, received)) = (LocalRendezvous::default(), mpsc::channel());
         let receive = |key: &str| {
             let sender = sender.clone();
             rendezvous.receive(&key.into(), Box::new(move |outcome| sender.send(outcome).unwrap()));
         };
-        rendezvous.send(&"a".into(), 1.into()).unwrap();
+        rendezvous.send(&"a".into(), Some(1.into())).unwrap();
         ["a", "b", "never sent"].into_iter().for_each(receive);
-        rendezvous.send(&"b".into(), 2.into()).unwrap();
+        rendezvous.send(&"b".into(), None).unwrap();
         let cause = error!(Aborted, "stop");
         rendezvous.abort(&cause);
         receive("late");
-        let expected = [Ok(1.into()), Ok(2.into()), Err(cause.clone()), Err(cause.clone())];
+        let expected = [Ok(Some(1.into())), Ok(None), Err(cause.clone()), Err(cause.clone())];
         assert_eq!(received.try_iter().collect::<Vec<_>>(), expected);
-        assert_eq!(rendezvous.send(&"late".into(), 3.into()), Err(cause));
+        assert_eq!(rendezvous.send(&"late".into(), None), Err(cause));
     }
 }

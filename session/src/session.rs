@@ -7,14 +7,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use tensorweir_core::graph::GraphStore;
-use tensorweir_core::runtime::{Device, ThreadPool};
+use tensorweir_core::runtime::Device;
 use tensorweir_core::{DeviceSpec, Feed, Graph, Result, ensure};
 
-use crate::execute::{Environment, Program};
+use crate::cluster::{Dispatcher, Remote};
+use crate::execute::Environment;
 use crate::partial_run::distinct;
-use crate::plan::{self, Placer, Planning};
+use crate::plan::{self, FedTensor, Placer};
 use crate::request::{Collector, Request};
-use crate::{Callable, Fetched, Fetches, PartialRun, RunOptions, SessionOptions, TensorId, Trace, Tracer};
+use crate::runnable::Runnable;
+use crate::{Callable, Fetched, Fetches, PartialRun, Pass, RunOptions, SessionOptions, TensorId, Trace, Tracer};
 
 const MOST_DEVICES_OR_THREADS: usize = 1024;
 /// A program that keeps asking for new fetches must not fill the memory with plans.
@@ -29,9 +31,13 @@ pub struct Session(Arc<Shared>);
 
 struct Shared {
     store: Arc<GraphStore>,
-    environment: Arc<Environment>,
-    placer: Mutex<Placer>,
-    plans: RwLock<HashMap<Request, Arc<Program>>>,
+    planner: Planner,
+    plans: RwLock<HashMap<Request, Runnable>>,
+}
+
+enum Planner {
+    Here(Arc<Environment>, Mutex<Placer>),
+    Remote(Arc<dyn Remote>),
 }
 
 impl Session {
@@ -49,22 +55,30 @@ impl Session {
         }
         let name = |index| format!("/job:localhost/replica:0/task:0/device:CPU:{index}").parse();
         let names: Vec<DeviceSpec> = (0..options.cpu_devices).map(name).collect::<Result<_>>()?;
-        let pool = options.threads.map_or_else(|| Arc::clone(ThreadPool::global()), |n| Arc::new(ThreadPool::new(n)));
-        let devices = names.iter().cloned().map(Arc::new).collect();
-        let planning = Planning { devices, options: options.clone(), pool: Arc::clone(&pool) };
-        let placer = Mutex::new(Placer::new(&planning, 0));
-        let environment = Environment {
-            planning,
-            devices: names.iter().cloned().map(Device::new).collect(),
-            pool,
-            scheduling: options.scheduling,
-        };
-        Ok(Session(Arc::new(Shared {
-            store: Arc::clone(graph.store()),
-            environment: Arc::new(environment),
-            placer,
-            plans: RwLock::default(),
-        })))
+        Ok(Session::planning_in(graph, Environment::new(names.into_iter().map(Device::new).collect(), options)))
+    }
+
+    /// The session of a master, which plans for the devices of its tasks.
+    #[doc(hidden)]
+    pub fn over_tasks(graph: &Graph, options: &SessionOptions, dispatcher: Arc<dyn Dispatcher>) -> Session {
+        let devices = dispatcher.devices().iter().map(|(name, _)| Device::new(name.clone())).collect();
+        // The calls that span tasks are written out later, and the others are left to their tasks.
+        let environment = Environment::new(devices, &options.clone().disable_pass(Pass::Inline));
+        Session::planning_in(graph, Environment { dispatcher: Some(dispatcher), ..environment })
+    }
+
+    #[doc(hidden)]
+    pub fn remote(graph: &Graph, master: Arc<dyn Remote>) -> Session {
+        Session::with_planner(graph, Planner::Remote(master))
+    }
+
+    fn planning_in(graph: &Graph, environment: Environment) -> Session {
+        let placer = Mutex::new(Placer::new(&environment.planning, 0));
+        Session::with_planner(graph, Planner::Here(Arc::new(environment), placer))
+    }
+
+    fn with_planner(graph: &Graph, planner: Planner) -> Session {
+        Session(Arc::new(Shared { store: Arc::clone(graph.store()), planner, plans: RwLock::default() }))
     }
 
     /// Computes `fetches`, running only the nodes that they need and that `feeds` do not cut off.
@@ -79,7 +93,7 @@ impl Session {
         let mut collector = self.collector();
         feeds.iter().try_for_each(|feed| collector.feed(feed))?;
         let layout = fetches.collect(&mut collector)?;
-        let tensors = self.program(&collector.request)?.run(&|index| feeds[index].value(), options)?;
+        let tensors = self.runnable(&collector.request)?.run(&|index| feeds[index].value(), options)?;
         Ok(F::Values::assemble(&layout, &mut tensors.into_iter()))
     }
 
@@ -93,7 +107,7 @@ impl Session {
     pub fn prepare<F: Fetches>(&self, feeds: &[impl TensorId], fetches: F) -> Result<Callable<F::Values>> {
         let mut collector = self.collector_fed(feeds)?;
         let layout = fetches.collect(&mut collector)?;
-        Ok(Callable { program: self.program(&collector.request)?, layout })
+        Ok(Callable { runnable: self.runnable(&collector.request)?, layout })
     }
 
     /// Starts a run that is done in several calls. It declares all that those may feed and fetch.
@@ -101,13 +115,25 @@ impl Session {
         let mut collector = self.collector_fed(feeds)?;
         fetches.collect(&mut collector)?;
         let request = Request { fetches: distinct(&collector.request.fetches), ..collector.request };
-        let step = plan::lowered(&self.0.store, &request, &mut self.0.placer.lock(), "")?;
-        Ok(PartialRun::new(Arc::clone(&self.0.store), Arc::clone(&self.0.environment), &request, step))
+        let store = &self.0.store;
+        Ok(match &self.0.planner {
+            Planner::Here(environment, placer) => {
+                let step = plan::lowered(store, &request, &mut placer.lock(), "")?;
+                PartialRun::here(Arc::clone(store), Arc::clone(environment), &request, step)
+            }
+            Planner::Remote(master) => PartialRun::remote(
+                Arc::clone(store),
+                Arc::clone(master).begin_partial_run(request.by_names(store, false)?)?,
+            ),
+        })
     }
 
-    /// The full names of the devices.
+    /// The full names of the devices. Those of a remote session are those of all its tasks.
     pub fn devices(&self) -> Vec<DeviceSpec> {
-        self.0.environment.devices.iter().map(|device| device.name().clone()).collect()
+        match &self.0.planner {
+            Planner::Here(environment, _) => environment.devices.iter().map(|device| device.name().clone()).collect(),
+            Planner::Remote(master) => master.devices(),
+        }
     }
 
     #[doc(hidden)]
@@ -124,35 +150,48 @@ impl Session {
         Ok(Collector { store: self.store(), request: Request { feeds, ..Request::default() } })
     }
 
-    fn program(&self, request: &Request) -> Result<Arc<Program>> {
+    fn runnable(&self, request: &Request) -> Result<Runnable> {
         let cached = || self.0.plans.read().get(request).cloned();
-        if let Some(program) = cached() {
-            return Ok(program);
+        if let Some(runnable) = cached() {
+            return Ok(runnable);
         }
-        let mut placer = self.0.placer.lock();
+        let store = &self.0.store;
+        let (environment, mut placer) = match &self.0.planner {
+            Planner::Here(environment, placer) => (environment, placer.lock()),
+            Planner::Remote(master) => {
+                let feeds = request.feeds.iter().map(|&port| FedTensor { store: Arc::clone(store), port }).collect();
+                let runner = Arc::clone(master).prepare(request.by_names(store, true)?)?;
+                return Ok(self.remember(request, Runnable::elsewhere(feeds, runner)));
+            }
+        };
         // Another thread may have made this very plan while we waited.
-        if let Some(program) = cached() {
-            return Ok(program);
+        if let Some(runnable) = cached() {
+            return Ok(runnable);
         }
-        let program = plan::plan(&self.0.store, request, &mut placer, &self.0.environment.planning)
-            .and_then(|step| Program::compile(step, &self.0.environment))
-            .map(Arc::new)
-            .map_err(|error| plan::with_other_defects(error, &self.0.store.read(), request))?;
-        if self.0.environment.planning.options.log_placement {
+        let completed = |error| plan::with_other_defects(error, &store.read(), request);
+        let step = plan::optimized(store, request, &mut placer, &environment.planning).map_err(completed)?;
+        // Registering with a task that is down must not hold up the steps that do not need it.
+        let _placer = environment.dispatcher.is_none().then_some(placer);
+        let runnable = Runnable::new(step, store, environment).map_err(completed)?;
+        if let Some(program) = runnable.program().filter(|_| environment.planning.options.log_placement) {
             let mut log = std::io::stderr().lock();
             program.placement().iter().for_each(|placement| _ = writeln!(log, "{placement}"));
         }
+        Ok(self.remember(request, runnable))
+    }
+
+    fn remember(&self, request: &Request, runnable: Runnable) -> Runnable {
         let mut plans = self.0.plans.write();
         if plans.len() >= MOST_CACHED_PLANS {
             plans.clear();
         }
-        plans.insert(request.clone(), Arc::clone(&program));
-        Ok(program)
+        plans.insert(request.clone(), runnable.clone());
+        runnable
     }
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Session on {} devices", self.0.environment.devices.len())
+        write!(f, "Session on {} devices", self.devices().len())
     }
 }

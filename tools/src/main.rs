@@ -15,6 +15,7 @@ mod model;
 mod ops;
 mod records;
 mod run;
+mod serve;
 mod signals;
 
 use std::process::ExitCode;
@@ -27,6 +28,7 @@ use clap::Parser;
 enum Command {
     Demo(demo::Arguments),
     Run(run::Arguments),
+    Serve(serve::Arguments),
     Profile(run::profile::Arguments),
     Freeze(freeze::Arguments),
     Inspect(inspect::Arguments),
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Serve(arguments) => serve::run(&arguments),
         Command::Profile(arguments) => run::profile::run(&arguments),
         Command::Freeze(arguments) => freeze::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),

@@ -79,7 +79,7 @@ impl Op {
         let mut slots: Vec<_> = inputs.into_iter().map(Some).chain(dtypes.iter().map(|_| None)).collect();
         let input_slots: Vec<_> = (0..first_output).map(|index| InputSlot { index, is_last_use: true }).collect();
         let output_slots: Vec<_> = (first_output..end).collect();
-        let step = StepContext { pool, rendezvous: None, abort: None };
+        let step = StepContext { pool, abort: None };
         let cx = &mut KernelContext::new(&mut slots, &input_slots, &output_slots, step);
         let outputs = match self.make_kernel(setup)?.into_body() {
             KernelBody::Constant(value) => vec![value],

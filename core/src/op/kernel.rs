@@ -62,13 +62,26 @@ impl<'a> KernelSetup<'a> {
     }
 
     /// The object that the node's `container` and `shared_name` attributes name, made on first use.
-    /// Without a shared name it goes by the node's name.
+    /// Without a shared name it goes by the node's name, and on a server it then ends with the session.
     pub fn resource<T: Any + Send + Sync>(&self, create: impl FnOnce() -> T) -> Result<ResourceHandle> {
+        self.resource_shared_if(self.attr("use_node_name_sharing").unwrap_or(false), create)
+    }
+
+    /// Like [`resource`](KernelSetup::resource), but the node's name may serve as a shared one, as a variable's does.
+    #[doc(hidden)]
+    pub fn resource_shared_if<T: Any + Send + Sync>(
+        &self,
+        shares_by_node: bool,
+        create: impl FnOnce() -> T,
+    ) -> Result<ResourceHandle> {
         let text = |attr| self.attr::<String>(attr).unwrap_or_default();
-        let shared_name = text("shared_name");
-        // TensorFlow 2 marks a resource that is not to be shared with this name.
-        let is_anonymous = shared_name.is_empty() || shared_name == "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-        self.device.resource(&text("container"), if is_anonymous { self.name } else { &shared_name }, create)
+        let (name, is_shared) = match &*text("shared_name") {
+            "" => (self.name.to_owned(), shares_by_node),
+            // TensorFlow 2 marks a resource that is not to be shared with this name.
+            "cd2c89b7-88b7-44c8-ad83-06c2a9158347" => (self.name.to_owned(), false),
+            shared_name => (shared_name.to_owned(), true),
+        };
+        self.device.resource(&text("container"), &name, is_shared, create)
     }
 }
 

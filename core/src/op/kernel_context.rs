@@ -1,9 +1,7 @@
 //! What a kernel sees while it runs.
 
-use std::sync::Arc;
-
-use crate::runtime::{CancelToken, Rendezvous, StepContext, ThreadPool};
-use crate::{Result, Tensor, error};
+use crate::Tensor;
+use crate::runtime::{CancelToken, StepContext, ThreadPool};
 
 /// Where an input lies among an executor's slots.
 #[doc(hidden)]
@@ -92,10 +90,5 @@ impl<'a> KernelContext<'a> {
     /// then, so that nothing is handed to a run that is over.
     pub fn cancellation(&self) -> CancelToken {
         self.step.abort.cloned().unwrap_or_default()
-    }
-
-    #[doc(hidden)]
-    pub fn rendezvous(&self) -> Result<&'a Arc<dyn Rendezvous>> {
-        self.step.rendezvous.ok_or_else(|| error!(FailedPrecondition, "this run has no rendezvous"))
     }
 }

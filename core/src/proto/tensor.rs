@@ -111,7 +111,7 @@ impl TensorProto {
             DType::Variant => {
                 proto.variant_val = tensor.as_slice()?.iter().map(PortableVariant::encode).collect::<Result<_>>()?;
             }
-            _ => proto.tensor_content = Bytes::copy_from_slice(tensor.as_bytes()?),
+            _ => proto.tensor_content = tensor.to_shared_bytes()?,
         }
         Ok(proto)
     }

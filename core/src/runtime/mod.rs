@@ -3,17 +3,13 @@
 mod cancel;
 mod denormals;
 mod pool;
-mod rendezvous;
 mod resource;
 mod routine;
 mod shared_loop;
 
-use std::sync::Arc;
-
 pub use cancel::{CancelRegistration, CancelToken};
 pub use denormals::FlushDenormals;
 pub use pool::ThreadPool;
-pub use rendezvous::{Receiver, Rendezvous};
 pub use resource::{Device, ResourceHandle};
 pub use routine::{Routine, RoutineMaker};
 
@@ -22,8 +18,6 @@ pub use routine::{Routine, RoutineMaker};
 pub struct StepContext<'a> {
     /// The threads for loops inside kernels.
     pub pool: &'a ThreadPool,
-    /// Present when the step has Send or Recv nodes.
-    pub rendezvous: Option<&'a Arc<dyn Rendezvous>>,
     /// Raised when the step fails or is given up. Present when the step has nodes that wait.
     pub abort: Option<&'a CancelToken>,
 }

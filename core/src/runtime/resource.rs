@@ -53,17 +53,38 @@ impl fmt::Debug for ResourceHandle {
     }
 }
 
+type Resources = Mutex<HashMap<(String, String), ResourceHandle>>;
+
+/// The container of a resource that names none.
+const DEFAULT_CONTAINER: &str = "localhost";
+
 /// One device of a session and the state that lives on it.
 pub struct Device {
     name: DeviceSpec,
-    shared: Mutex<HashMap<(String, String), ResourceHandle>>,
+    /// By container and name. On a server, these outlive the session.
+    shared: Arc<Resources>,
+    private: Resources,
     by_node: Mutex<HashMap<String, Object>>,
 }
 
 impl Device {
     /// A device with this full name and no state.
     pub fn new(name: DeviceSpec) -> Device {
-        Device { name, shared: Mutex::default(), by_node: Mutex::default() }
+        Device { name, shared: Arc::default(), private: Mutex::default(), by_node: Mutex::default() }
+    }
+
+    /// The device as another session sees it: with the same variables and the same resources that have shared names.
+    pub fn for_another_session(&self) -> Device {
+        Device { shared: Arc::clone(&self.shared), ..Device::new(self.name.clone()) }
+    }
+
+    /// Forgets the shared resources of some containers, or with none, those of the default one.
+    pub fn reset(&self, containers: &[String]) {
+        let is_reset = |container: &String| match containers {
+            [] => container == DEFAULT_CONTAINER,
+            _ => containers.contains(container),
+        };
+        let _forgotten: Vec<_> = self.shared.lock().extract_if(|(container, _), _| is_reset(container)).collect();
     }
 
     /// The full name.
@@ -75,9 +96,11 @@ impl Device {
         &self,
         container: &str,
         name: &str,
+        is_shared: bool,
         create: impl FnOnce() -> T,
     ) -> Result<ResourceHandle> {
-        let mut shared = self.shared.lock();
+        let container = if container.is_empty() { DEFAULT_CONTAINER } else { container };
+        let mut shared = if is_shared { self.shared.lock() } else { self.private.lock() };
         let handle = shared
             .entry((container.to_owned(), name.to_owned()))
             .or_insert_with(|| ResourceHandle::new(name, create()));

@@ -197,6 +197,35 @@ impl Tensor {
         Ok(&mut self.storage.bytes_mut()[..self.count * width])
     }
 
+    /// Like [`as_bytes`](Tensor::as_bytes), but owned. Those of a large tensor share its memory.
+    #[doc(hidden)]
+    pub fn to_shared_bytes(&self) -> Result<bytes::Bytes> {
+        struct Owner(Tensor);
+
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                self.0.as_bytes().unwrap_or_default()
+            }
+        }
+
+        let own = self.as_bytes()?;
+        Ok(if own.len() < 4096 {
+            bytes::Bytes::copy_from_slice(own)
+        } else {
+            bytes::Bytes::from_owner(Owner(self.clone()))
+        })
+    }
+
+    /// The numbers that lie in `part`, without a copy, if that is an aligned part of this tensor's own memory.
+    #[doc(hidden)]
+    pub fn viewing(&self, part: &[u8], dtype: DType, shape: Shape) -> Option<Tensor> {
+        let (whole, width) = (self.as_bytes().ok()?, dtype.width().filter(|_| dtype != DType::Bool)?);
+        let (offset, count) = (part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?, shape.element_count().ok()?);
+        let fits = count.checked_mul(width)? == part.len() && offset + part.len() <= whole.len();
+        let storage = self.storage.advanced(offset).filter(|_| fits && part.as_ptr().addr().is_multiple_of(width))?;
+        Some(Tensor { dtype, count, shape, storage })
+    }
+
     /// A copy of the elements in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.as_slice().map(<[T]>::to_vec)

@@ -91,12 +91,7 @@ pub(crate) fn widened(dtype: DType, kernel: Kernel) -> Kernel {
         slots.resize(first_output + cx.output_count(), None);
         let inputs: Vec<_> = (0..first_output as u32).map(|index| InputSlot { index, is_last_use: true }).collect();
         let outputs: Vec<_> = (first_output as u32..slots.len() as u32).collect();
-        run(&mut KernelContext::new(
-            &mut slots,
-            &inputs,
-            &outputs,
-            StepContext { pool: cx.pool(), rendezvous: None, abort: None },
-        ))?;
+        run(&mut KernelContext::new(&mut slots, &inputs, &outputs, StepContext { pool: cx.pool(), abort: None }))?;
         for (index, result) in slots.drain(first_output..).flatten().enumerate() {
             let is_wide = index == 0 && result.dtype() == working;
             cx.output(index, if is_wide { converted(&workers, &result, dtype)? } else { result });

@@ -64,7 +64,7 @@ fn handle_kernel(setup: &KernelSetup<'_>, shape: PartialShape) -> Result<Kernel>
     if let Ok(handle) = setup.attr(OWN_HANDLE) {
         return Ok(Kernel::constant(handle));
     }
-    Ok(Kernel::constant(setup.resource(|| VariableCell::new(setup.name(), shape))?.into()))
+    Ok(Kernel::constant(setup.resource_shared_if(true, || VariableCell::new(setup.name(), shape))?.into()))
 }
 
 /// The session also reads reference variables with this op.

@@ -7,7 +7,8 @@ use tensorweir_core::op::{InputSlot, KernelBody, KernelSetup};
 use tensorweir_core::{Result, Tensor, error};
 
 use super::{
-    Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Nested, Profile, Program, StraightLine, Task, routine,
+    Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Nested, Profile, Program, StraightLine, Task,
+    Transfer, routine,
 };
 use crate::plan::{StepGraph, StepNode, Value};
 
@@ -79,8 +80,10 @@ impl Program {
         }
         let fetches: Vec<u32> = step.fetches.iter().map(|fetch| numbering.of(fetch)).collect();
         let constant_values = step.feeds.len()..step.feeds.len() + constants.len();
-        let has_frames = tasks.iter().any(|task| matches!(task.body, Body::Flow(_)));
-        let has_fixed_order = !has_frames && !tasks.iter().any(|task| task.body.waits());
+        let may_be_dead = |task: &Task| matches!(&task.body, Body::Transfer(transfer) if transfer.may_bring_dead);
+        let has_frames = tasks.iter().any(|task| matches!(task.body, Body::Flow(_)) || may_be_dead(task));
+        let has_fixed_order =
+            !has_frames && !tasks.iter().any(|task| task.body.waits() || matches!(task.body, Body::Transfer(_)));
         let controls = |task: &Task| {
             let controls = step.nodes[task.node as usize].controls.iter();
             controls.filter_map(|&node| Some(numbering.tasks[node]? as usize)).collect()
@@ -110,6 +113,9 @@ impl Program {
 fn compile_node(node: &StepNode, is_used: &[bool], environment: &Environment) -> Result<Compiled> {
     if let Some(flow) = Flow::of(node)? {
         return Ok(Compiled::Task(Body::Flow(flow)));
+    }
+    if let Some(transfer) = Transfer::of(node)? {
+        return Ok(Compiled::Task(Body::Transfer(Box::new(transfer))));
     }
     if let Some(nested) = Nested::of(node, is_used, environment)? {
         return Ok(Compiled::Task(if node.may_wait() {

@@ -10,15 +10,15 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use tensorweir_core::op::{Done, KernelContext, catch_panic};
-use tensorweir_core::runtime::{CancelToken, Rendezvous, StepContext, ThreadPool};
 use tensorweir_core::storage::Confinement;
+use tensorweir_core::runtime::{CancelToken, StepContext, ThreadPool};
 use tensorweir_core::wording::listing;
 use tensorweir_core::{Error, Result, Tensor};
 
 use super::schedule::{Schedule, Ticket};
 use super::watch::Began;
 use super::{Body, Limits, Program, Task};
-use crate::rendezvous::LocalRendezvous;
+use crate::rendezvous::{LocalRendezvous, Rendezvous};
 
 struct Run<S> {
     program: Arc<Program>,
@@ -71,6 +71,7 @@ pub(super) fn run(
     program: &Arc<Program>,
     schedule: impl Schedule,
     limits: &Limits,
+    rendezvous: Option<Arc<dyn Rendezvous>>,
     most_helpers: usize,
     is_timed: bool,
 ) -> Result<Vec<Tensor>> {
@@ -88,7 +89,8 @@ pub(super) fn run(
         most_helpers,
         is_timed,
         confinement: Confinement::current(),
-        rendezvous: program.straight_line.is_none().then(|| Arc::new(LocalRendezvous::new()) as Arc<dyn Rendezvous>),
+        rendezvous: rendezvous
+            .or_else(|| program.straight_line.is_none().then(|| Arc::new(LocalRendezvous::default()) as _)),
         abort: CancelToken::new(),
         state: Mutex::new(state),
         has_news: AtomicBool::new(false),
@@ -168,7 +170,8 @@ impl<S: Schedule> Run<S> {
             self.share_ready_tasks(state);
         }
         state.computing += 1;
-        let outcome = MutexGuard::unlocked(state, || self.call_kernel(ticket, slots));
+        let place = state.schedule.as_ref().map_or((0, 0), |schedule| schedule.place(ticket));
+        let outcome = MutexGuard::unlocked(state, || self.call_kernel(ticket, place, slots));
         state.computing -= 1;
         if let (Ok(()), false, Some(schedule)) = (&outcome, task.body.waits(), state.live()) {
             schedule.finish(&self.program, ticket, &mut slots[task.inputs.len()..]);
@@ -176,25 +179,38 @@ impl<S: Schedule> Run<S> {
         outcome
     }
 
-    fn call_kernel(self: &Arc<Self>, ticket: Ticket, slots: &mut [Option<Tensor>]) -> Result<()> {
+    fn call_kernel(self: &Arc<Self>, ticket: Ticket, place: (u64, usize), slots: &mut [Option<Tensor>]) -> Result<()> {
         let (program, task) = (&self.program, &self.program.tasks[ticket.task]);
         let input_count = task.inputs.len();
         let (inputs, outputs) = (&program.own_inputs[..input_count], &program.own_slots[input_count..slots.len()]);
-        let step = StepContext { pool: self.pool(), rendezvous: self.rendezvous.as_ref(), abort: Some(&self.abort) };
+        let step = StepContext { pool: self.pool(), abort: Some(&self.abort) };
         let began = self.is_timed.then(|| (Instant::now(), ThreadPool::loops_shared_by_this_thread()));
         let watched = self.limits.watch.as_ref().map(|_| Began::now());
         let done = || {
             let run = Arc::clone(self);
-            Done::new(move |outputs| run.resume(ticket, watched, outputs))
+            Done::new(move |outputs| {
+                run.resume(ticket, watched, outputs.map(|all| all.into_iter().map(Some).collect()))
+            })
         };
         let outcome = catch_panic(|| {
+            if let (Body::Transfer(transfer), Some(rendezvous)) = (&task.body, &self.rendezvous) {
+                let (key, run) = (transfer.key(place), Arc::clone(self));
+                if transfer.is_send {
+                    return rendezvous.send(&key, slots[0].take());
+                }
+                rendezvous.receive(
+                    &key,
+                    Box::new(move |tensor| run.resume(ticket, watched, tensor.map(|tensor| vec![tensor]))),
+                );
+                return Ok(());
+            }
             let cx = &mut KernelContext::new(slots, inputs, outputs, step);
             match &task.body {
                 Body::Immediate(kernel) => kernel(cx)?,
                 Body::Nested(nested) => nested.run_in(cx, &self.limits.cancelled_by(&self.abort))?,
                 Body::Waiting(start) => start(cx, done()),
                 Body::Detached(nested) => nested.detach(cx, self.limits.cancelled_by(&self.abort), done()),
-                Body::Flow(_) => unreachable!("the schedule carries these out"),
+                Body::Flow(_) | Body::Transfer(_) => unreachable!("these have no kernel"),
             }
             let outputs = slots[input_count..].iter().enumerate().filter(|_| !task.body.waits());
             outputs.into_iter().try_for_each(|(index, output)| task.check_output(index, output))
@@ -219,10 +235,9 @@ impl<S: Schedule> Run<S> {
     }
 
     /// Takes the results of a waiting task, on whichever thread has them.
-    fn resume(self: &Arc<Self>, ticket: Ticket, began: Option<Began>, outputs: Result<Vec<Tensor>>) {
+    fn resume(self: &Arc<Self>, ticket: Ticket, began: Option<Began>, outputs: Result<Vec<Option<Tensor>>>) {
         let task = &self.program.tasks[ticket.task];
-        let checked = outputs.and_then(|outputs| {
-            let mut outputs: Vec<_> = outputs.into_iter().map(Some).collect();
+        let checked = outputs.and_then(|mut outputs| {
             outputs.resize(task.output_dtypes.len(), None);
             outputs.iter().enumerate().try_for_each(|(index, output)| task.check_output(index, output))?;
             self.observe(task, began, &outputs).map(|()| outputs)

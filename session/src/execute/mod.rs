@@ -11,6 +11,7 @@ mod profile;
 mod routine;
 mod schedule;
 mod straight_line;
+mod transfer;
 mod watch;
 
 use std::sync::Arc;
@@ -27,9 +28,11 @@ use straight_line::StraightLine;
 use tensorweir_core::op::{Done, InputSlot, KernelContext};
 use tensorweir_core::runtime::{Device, FlushDenormals, ThreadPool};
 use tensorweir_core::{Code, DType, DeviceSpec, Error, Result, Shape, Tensor, error};
+use transfer::Transfer;
 
+use crate::cluster::{Dispatcher, Rendezvous};
 use crate::plan::{Planning, StepNode, Value};
-use crate::{Placement, RunOptions, Scheduling};
+use crate::{Placement, RunOptions, Scheduling, SessionOptions};
 
 /// What all programs of a session share.
 pub(crate) struct Environment {
@@ -37,6 +40,17 @@ pub(crate) struct Environment {
     pub devices: Vec<Device>,
     pub pool: Arc<ThreadPool>,
     pub scheduling: Scheduling,
+    /// Present in a master, whose devices are those of its tasks.
+    pub dispatcher: Option<Arc<dyn Dispatcher>>,
+}
+
+impl Environment {
+    pub fn new(devices: Vec<Device>, options: &SessionOptions) -> Environment {
+        let pool = options.threads.map_or_else(|| Arc::clone(ThreadPool::global()), |n| Arc::new(ThreadPool::new(n)));
+        let names = devices.iter().map(|device| Arc::new(device.name().clone())).collect();
+        let planning = Planning { devices: names, options: options.clone(), pool: Arc::clone(&pool) };
+        Environment { planning, devices, pool, scheduling: options.scheduling, dispatcher: None }
+    }
 }
 
 /// A step graph with its kernels made. Its values are numbered: the feeds, then the constants, then the tasks' outputs.
@@ -83,11 +97,13 @@ enum Body {
     /// A call, conditional or loop with a node inside that may wait.
     Detached(Arc<Nested>),
     Flow(Flow),
+    Transfer(Box<Transfer>),
 }
 
 impl Body {
     fn waits(&self) -> bool {
         matches!(self, Body::Waiting(_) | Body::Detached(_))
+            || matches!(self, Body::Transfer(transfer) if !transfer.is_send)
     }
 }
 
@@ -118,7 +134,24 @@ impl Program {
         self.run_within(&mut |position| feeds(position).clone(), &Limits::from_now(options))
     }
 
+    /// Runs one task's part of a step, which exchanges all its tensors through `rendezvous`.
+    pub fn run_part(self: &Arc<Self>, rendezvous: Arc<dyn Rendezvous>, options: &RunOptions) -> Result<()> {
+        let _mode = FlushDenormals::begin();
+        self.execute(&mut |_| unreachable!("a part has no feeds"), &Limits::from_now(options), Some(rendezvous))
+            .map(drop)
+    }
+
+    #[inline]
     fn run_within(self: &Arc<Self>, feeds: Feeds<'_>, limits: &Limits) -> Result<Vec<Tensor>> {
+        self.execute(feeds, limits, None)
+    }
+
+    fn execute(
+        self: &Arc<Self>,
+        feeds: Feeds<'_>,
+        limits: &Limits,
+        rendezvous: Option<Arc<dyn Rendezvous>>,
+    ) -> Result<Vec<Tensor>> {
         let Program { scheduling, pool, .. } = &**self;
         let watch = limits.watch.as_deref();
         let is_sequential = *scheduling == Scheduling::Sequential
@@ -134,9 +167,9 @@ impl Program {
         let helpers = if is_sequential || straight_line.is_some() { 0 } else { pool.threads() - 1 };
         let given = (0..self.feeds.len()).map(feeds).chain(self.constants.iter().cloned()).collect();
         if self.frames.is_some() {
-            return dataflow::run(self, FrameState::new(self, given), limits, helpers, is_timed);
+            return dataflow::run(self, FrameState::new(self, given), limits, rendezvous, helpers, is_timed);
         }
-        let results = dataflow::run(self, Countdown::new(self, given), limits, helpers, is_timed)?;
+        let results = dataflow::run(self, Countdown::new(self, given), limits, rendezvous, helpers, is_timed)?;
         if is_timed && self.straight_line.is_some() {
             self.profile.decide(&self.tasks, pool.threads());
         }
@@ -158,9 +191,12 @@ impl Program {
         if is_explained && matches!(task.body, Body::Nested(_) | Body::Detached(_)) {
             return node.source.note_calls(error);
         }
+        if matches!(task.body, Body::Transfer(_)) {
+            return error;
+        }
         let error = node.source.blame(error, &shapes);
         match &self.devices[..] {
-            [_] => error,
+            [only] if only.job() == Some("localhost") => error,
             devices => error.note(format!("on {}", devices[node.device])),
         }
     }
@@ -176,6 +212,7 @@ impl Task {
             Some(tensor) => {
                 Err(error!(Internal, "the kernel gave {} for output {index}, not {wanted}", tensor.dtype()))
             }
+            None if matches!(&self.body, Body::Transfer(transfer) if transfer.may_bring_dead) => Ok(()),
             None => Err(error!(Internal, "the kernel did not set output {index}")),
         }
     }

@@ -27,6 +27,11 @@ pub(super) trait Schedule: Send + 'static {
     /// Takes those of a task's outputs that something needs, and readies its successors.
     fn finish(&mut self, program: &Program, ticket: Ticket, outputs: &mut [Option<Tensor>]);
 
+    /// The number of the loop's execution that a ticket is in, and its iteration.
+    fn place(&self, _: Ticket) -> (u64, usize) {
+        (0, 0)
+    }
+
     fn is_done(&self) -> bool;
 
     fn results(&mut self, program: &Program) -> Result<Vec<Tensor>>;

@@ -75,7 +75,7 @@ impl StraightLine {
             frame.into()
         });
         frame[..constants.start].iter_mut().enumerate().for_each(|(position, slot)| *slot = Some(feeds(position)));
-        let step = StepContext { pool: &program.pool, rendezvous: None, abort: None };
+        let step = StepContext { pool: &program.pool, abort: None };
         for (task, Instruction { inputs, outputs, freed }) in program.tasks.iter().zip(&self.instructions) {
             if limits.are_reached() {
                 return Err(limits.error(&format!("before node {:?}", program.node_of(task).name())));

@@ -45,9 +45,9 @@ impl Watch {
                 start: tracer.time_of(began.0),
                 duration,
                 activity: match task.body {
-                    Body::Waiting(_) | Body::Detached(_) => Activity::Waiting,
+                    _ if task.body.waits() => Activity::Waiting,
                     Body::Nested(_) => Activity::Calling,
-                    Body::Immediate(_) | Body::Flow(_) => Activity::Computing,
+                    _ => Activity::Computing,
                 },
                 outputs: outputs.iter().flatten().map(|output| (output.dtype(), output.shape().clone())).collect(),
                 bytes: outputs.iter().flatten().map(bytes_in).sum(),

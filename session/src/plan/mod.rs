@@ -9,6 +9,7 @@ mod place;
 mod prune;
 mod remainder;
 mod step_graph;
+mod tasks;
 mod transfer_ops;
 
 use std::fmt;
@@ -19,9 +20,11 @@ pub(crate) use place::Placer;
 pub(crate) use prune::with_other_defects;
 pub(crate) use remainder::{Portion, Remainder};
 pub(crate) use step_graph::{FedTensor, Source, StepGraph, StepNode, Value};
+pub(crate) use tasks::split;
 use tensorweir_core::graph::{FunctionBody, GraphStore};
 use tensorweir_core::runtime::ThreadPool;
 use tensorweir_core::{DeviceSpec, Result};
+pub(crate) use transfer_ops::{IS_ALIVE, OPS as TRANSFER_OPS};
 
 use crate::SessionOptions;
 use crate::request::{Fetch, Request};
@@ -34,13 +37,14 @@ pub(crate) struct Planning {
     pub pool: Arc<ThreadPool>,
 }
 
-pub(crate) fn plan(
+/// The step up to the end of the optimiser.
+pub(crate) fn optimized(
     store: &Arc<GraphStore>,
     request: &Request,
     placer: &mut Placer,
     planning: &Planning,
 ) -> Result<StepGraph> {
-    Ok(finish(optimize::optimize(lowered(store, request, placer, "")?, None, planning)?, planning))
+    optimize::optimize(lowered(store, request, placer, "")?, None, planning)
 }
 
 /// The step that computes some results of a function from the arguments that they need.

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use tensorweir_core::op::{Attrs, Op};
 use tensorweir_core::{DType, DeviceSpec};
 
-use super::transfer_ops::{RECV, SEND, SIGNAL};
+use super::transfer_ops::{IS_ALIVE, RECV, SEND, SIGNAL};
 use super::{StepGraph, StepNode, Value};
+use crate::cluster::Route;
 
 /// Afterwards the nodes of each device form a graph of their own. A tensor goes to each destination once, however
 /// many nodes use it there.
@@ -75,13 +76,11 @@ impl Joiner<'_> {
             Value::Output { node: self.joined.push(signal), index: 0 }
         });
         let edge = self.receivers.len();
+        let [from_name, to_name] = [from, to].map(|device| self.devices[device].to_string());
+        let route = Route { tensor: format!("edge_{edge}_{name}"), from: from_name, incarnation: 1, to: to_name };
         let definition = |op: &'static Op, dtype_attr: &'static str| {
-            let mut attrs = Attrs::new();
-            attrs.set(dtype_attr, dtype);
-            attrs.set("tensor_name", format!("edge_{edge}_{name}"));
-            attrs.set("send_device", self.devices[from].to_string());
-            attrs.set("send_device_incarnation", 1);
-            attrs.set("recv_device", self.devices[to].to_string());
+            let mut attrs = route.attrs(dtype_attr, dtype);
+            attrs.set(IS_ALIVE, true);
             (op, format!("{name}/{}_{edge}", op.name().to_lowercase()), attrs)
         };
         let mut send = StepNode::inserted(definition(&SEND, "T"), source.clone(), None, from);

@@ -96,7 +96,9 @@ impl Remainder {
 
     /// Takes out the nodes that [`needed_for`](Remainder::needed_for) gave. Earlier values enter as constants.
     pub fn cut(&mut self, needed: &BTreeSet<usize>, fetches: &[Value]) -> Portion {
-        let mut nodes: Vec<StepNode> = needed.iter().filter_map(|&position| self.nodes[position].take()).collect();
+        // A handle is made anew in each call, since it could not be kept if it were on another task.
+        let take = |node: &mut Option<StepNode>| node.take_if(|node| !node.is_named_handle()).or_else(|| node.clone());
+        let mut nodes: Vec<StepNode> = needed.iter().filter_map(|&position| take(&mut self.nodes[position])).collect();
         let mut step = StepGraph::default();
         let constants = self.enter_kept(nodes.iter().flat_map(|node| &node.inputs).chain(fetches), &mut step);
         let positions: HashMap<usize, usize> = needed.iter().copied().zip(step.nodes.len()..).collect();
@@ -113,7 +115,7 @@ impl Remainder {
         fetches.iter().filter_map(|fetch| fetch.producer()).for_each(|node| self.successors[node] -= 1);
         step.fetches = fetches.iter().map(|&fetch| moved(self.use_up(fetch))).collect();
         let mut for_later = Vec::new();
-        for (&position, node) in needed.iter().zip(&nodes) {
+        for (&position, node) in needed.iter().zip(&nodes).filter(|&(&position, _)| self.nodes[position].is_none()) {
             let outputs = (0..node.outputs.len()).map(|index| Value::Output { node: position, index });
             for output in outputs.filter(|output| self.uses.contains_key(output)) {
                 step.fetches.push(moved(output));

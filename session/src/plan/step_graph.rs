@@ -76,6 +76,7 @@ impl Value {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct StepNode {
     definition: Definition,
     pub source: Source,
@@ -86,6 +87,7 @@ pub(crate) struct StepNode {
     pub device: usize,
 }
 
+#[derive(Clone)]
 enum Definition {
     /// The node, and its name in this step.
     Original(Arc<Node>, Arc<str>),
@@ -150,6 +152,18 @@ impl StepNode {
         } else {
             self.op().is_read_only()
         }
+    }
+
+    /// Whether an output is a reference variable in the user's graph.
+    pub fn gives_reference(&self, index: usize) -> bool {
+        matches!(&self.definition, Definition::Original(node, _) if node.outputs[index].is_ref)
+    }
+
+    /// Whether the node only gives the handle to a named resource, and so gives the same each time it runs.
+    pub fn is_named_handle(&self) -> bool {
+        self.outputs[..] == [DType::Resource]
+            && self.predecessors().next().is_none()
+            && self.attrs().value("shared_name").is_some()
     }
 
     /// Whether this is a constant that waits for nothing.

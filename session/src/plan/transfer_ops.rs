@@ -1,9 +1,10 @@
-//! The ops that carry tensors between devices, with TensorFlow's names, attributes and keys.
+//! The ops that carry tensors between devices, with TensorFlow's names and attributes. The executor carries them out.
 
-use std::sync::Arc;
+use tensorweir_core::op::{Attr, Kernel, Op};
+use tensorweir_core::{DTypes, Tensor};
 
-use tensorweir_core::op::{Attr, Attrs, Kernel, Op};
-use tensorweir_core::{DTypes, Result, Tensor};
+/// A hint on a Recv, that its tensor is never dead. Without Recvs that may be, a simpler schedule does.
+pub(crate) const IS_ALIVE: &str = "_is_alive";
 
 macro_rules! transfer_attrs {
     ($dtype:literal) => {
@@ -13,32 +14,18 @@ macro_rules! transfer_attrs {
             Attr::string("send_device"),
             Attr::int("send_device_incarnation"),
             Attr::string("recv_device"),
+            Attr::flag("client_terminated", false),
         ]
     };
 }
 
-pub(super) static SEND: Op =
-    Op::new("_Send").inputs(&["tensor: T"]).attrs(transfer_attrs!("T")).stateful().kernel(|setup| {
-        let key = key_of(setup.attrs())?;
-        Ok(Kernel::new(move |cx| cx.rendezvous()?.send(&key, cx.take_input(0))))
-    });
+pub(crate) static SEND: Op = Op::new("_Send").inputs(&["tensor: T"]).attrs(transfer_attrs!("T")).stateful();
 
-pub(super) static RECV: Op =
-    Op::new("_Recv").outputs(&["tensor: tensor_type"]).attrs(transfer_attrs!("tensor_type")).waits().kernel(|setup| {
-        let key = key_of(setup.attrs())?;
-        Ok(Kernel::waiting(move |cx, done| match cx.rendezvous() {
-            Ok(rendezvous) => rendezvous.receive(&key, Box::new(|tensor| done.finish(tensor.map(|t| vec![t])))),
-            Err(error) => done.finish(Err(error)),
-        }))
-    });
+pub(crate) static RECV: Op =
+    Op::new("_Recv").outputs(&["tensor: tensor_type"]).attrs(transfer_attrs!("tensor_type")).waits();
+
+pub(crate) static OPS: &[&Op] = &[&SEND, &RECV, &SEND.renamed("_HostSend"), &RECV.renamed("_HostRecv")];
 
 /// The empty tensor that stands for a control edge between devices.
 pub(super) static SIGNAL: Op =
     Op::new("_Signal").outputs(&["signal: float32"]).kernel(|_| Ok(Kernel::constant(Tensor::zeros::<f32>([0]))));
-
-fn key_of(attrs: &Attrs) -> Result<Arc<str>> {
-    let text = |name| attrs.get::<String>(name);
-    let incarnation: i64 = attrs.get("send_device_incarnation")?;
-    Ok(format!("{};{incarnation:016x};{};{};0:0", text("send_device")?, text("recv_device")?, text("tensor_name")?)
-        .into())
-}

@@ -11,9 +11,9 @@ use super::FunctionBody;
 use crate::graph::attr_proto::to_proto;
 use crate::graph::node::COLOCATION_ATTR;
 use crate::graph::{Node, Nodes, Port};
-use crate::op::AttrValue;
 use crate::op::signature::Arg;
-use crate::proto::{ArgDef, FunctionDef, NameAttrList, NodeDef, OpDef};
+use crate::op::{AttrValue, Attrs};
+use crate::proto::{ArgDef, AttrProto, FunctionDef, NameAttrList, NodeDef, OpDef};
 use crate::{Result, error};
 
 /// Collects the definitions of the functions that the exported nodes refer to.
@@ -54,18 +54,21 @@ impl Exporter {
         Ok(NameAttrList { name: self.names[&address].clone(), ..NameAttrList::default() })
     }
 
-    fn with_inputs(&mut self, nodes: &Nodes, node: &Node, input: Vec<String>) -> Result<NodeDef> {
-        // A variable that holds its own value is exported as an ordinary one.
-        let portable = node.attrs.iter().filter(|(name, _)| *name != "_handle");
+    /// A node's attributes. A variable that holds its own value is exported as an ordinary one.
+    pub fn attrs(&mut self, attrs: &Attrs, output_count: usize) -> Result<BTreeMap<String, AttrProto>> {
+        let portable = attrs.iter().filter(|(name, _)| *name != "_handle");
         // A gradient may have given an imported node more outputs than it has shapes for, which TensorFlow refuses.
         let is_stale = |name: &str, value: &AttrValue| {
-            let is_short = matches!(value, AttrValue::List(shapes) if shapes.len() < node.outputs.len());
+            let is_short = matches!(value, AttrValue::List(shapes) if shapes.len() < output_count);
             is_short && name == "_output_shapes"
         };
         let portable = portable.filter(|(name, value)| !is_stale(name, value));
-        let attr = portable.map(|(name, value)| Ok((name.to_owned(), to_proto(value, self)?)));
+        portable.map(|(name, value)| Ok((name.to_owned(), to_proto(value, self)?))).collect()
+    }
+
+    fn with_inputs(&mut self, nodes: &Nodes, node: &Node, input: Vec<String>) -> Result<NodeDef> {
         Ok(NodeDef {
-            attr: attr.collect::<Result<_>>().map_err(|error| nodes.blame(error, node))?,
+            attr: self.attrs(&node.attrs, node.outputs.len()).map_err(|error| nodes.blame(error, node))?,
             name: node.name.to_string(),
             op: node.op_name().to_owned(),
             input,

@@ -5,13 +5,13 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 
-use crate::graph::Port;
 use crate::graph::store::split_tensor_name;
+use crate::graph::{Nodes, Port};
 use crate::proto::NodeDef;
 use crate::wording::suggestion;
 use crate::{Result, bail, ensure};
 
-/// A node's inputs, by position in the file.
+/// A node's inputs, by position in the file. The positions after its last stand for the nodes that the graph has.
 #[derive(Default)]
 pub(super) struct Links {
     pub inputs: Vec<Port>,
@@ -33,12 +33,12 @@ pub(super) fn positions_by_name(defs: &[NodeDef]) -> Result<HashMap<&str, usize>
     Ok(positions)
 }
 
-pub(super) fn links_of(def: &NodeDef, positions: &HashMap<&str, usize>) -> Result<Links> {
+pub(super) fn links_of(def: &NodeDef, positions: &HashMap<&str, usize>, existing: Option<&Nodes>) -> Result<Links> {
     let mut links = Links::default();
     for input in &def.input {
         let control = input.strip_prefix('^');
         let (name, index) = split_tensor_name(control.unwrap_or(input));
-        let Some(&node) = positions.get(name) else {
+        let Some(node) = positions.get(name).copied().or_else(|| Some(positions.len() + existing?.id_of(name)?)) else {
             let hint = suggestion(name, positions.keys().copied());
             bail!(InvalidArgument, "node {:?} has input {input:?}, which is not in the graph{hint}", def.name);
         };
@@ -59,8 +59,8 @@ pub(super) fn topological_order(defs: &[NodeDef], links: &[Links]) -> Result<Vec
         inputs
             .iter()
             .map(|port| port.node)
-            .filter(move |&source| !is_back_edge(source, node))
-            .chain(controls.iter().copied())
+            .filter(move |&source| source < defs.len() && !is_back_edge(source, node))
+            .chain(controls.iter().copied().filter(|&source| source < defs.len()))
     };
     if (0..defs.len()).all(|node| sources(node).all(|source| source < node)) {
         return Ok((0..defs.len()).collect());

@@ -36,6 +36,8 @@ const LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
 pub struct ImportOptions<'g> {
     prefix: String,
     replacements: Vec<(String, Output<'g>)>,
+    /// Whether the nodes may use those that the graph has, and its functions.
+    is_continuation: bool,
 }
 
 impl<'g> ImportOptions<'g> {
@@ -81,6 +83,14 @@ impl Graph {
         self.import_with(graph_def, &ImportOptions::new())
     }
 
+    /// Adds the nodes that another program has added to its copy of this graph.
+    #[doc(hidden)]
+    pub fn import_continuation(&self, mut graph_def: GraphDef) -> Result<()> {
+        let known = self.store.read().library.function.clone();
+        graph_def.proto.library.get_or_insert_default().function.splice(..0, known);
+        self.import_with(&graph_def, &ImportOptions { is_continuation: true, ..ImportOptions::new() })
+    }
+
     /// Like [`import`](Graph::import), under a prefix or joined to tensors of this graph.
     pub fn import_with(&self, graph_def: &GraphDef, options: &ImportOptions<'_>) -> Result<()> {
         let in_file = |error: Error| if let Some(file) = &graph_def.file { error.context(file) } else { error };
@@ -106,7 +116,9 @@ impl Graph {
     ) -> Result<Vec<Node>> {
         let defs = &graph_def.proto.node;
         let positions = positions_by_name(defs)?;
-        let links = defs.iter().map(|def| links_of(def, &positions)).collect::<Result<Vec<_>>>()?;
+        let existing = self.store.read();
+        let earlier = Some(&*existing).filter(|_| options.is_continuation);
+        let links = defs.iter().map(|def| links_of(def, &positions, earlier)).collect::<Result<Vec<_>>>()?;
         let order = topological_order(defs, &links)?;
         let mut replacements = HashMap::default();
         for (name, with) in &options.replacements {
@@ -119,7 +131,6 @@ impl Graph {
         if !options.prefix.is_empty() {
             check_name(&options.prefix)?;
         }
-        let existing = self.store.read();
         let mut ids = vec![0; defs.len()];
         order.iter().enumerate().for_each(|(rank, &position)| ids[position] = existing.all().len() + rank);
         let mut importer = Importer {
@@ -163,14 +174,14 @@ impl<'a> Importer<'a> {
         let op = self.registry.get(&def.op);
         let attrs = self.attrs(def, op);
         let unsupported = || Defect { op_name: def.op.clone(), error: unknown_op(&def.op) };
-        let input =
-            |port: &Port| self.replacements.get(port).copied().unwrap_or(Port { node: self.ids[port.node], ..*port });
+        let id = |position: usize| self.ids.get(position).copied().unwrap_or_else(|| position - self.ids.len());
+        let input = |port: &Port| self.replacements.get(port).copied().unwrap_or(Port { node: id(port.node), ..*port });
         Ok(Node {
             name: format!("{}{}", self.prefix, def.name).into(),
             op: op.unwrap_or(&UNSUPPORTED),
             attrs,
             inputs: links.inputs.iter().map(input).collect(),
-            controls: links.controls.iter().map(|&position| self.ids[position]).collect(),
+            controls: links.controls.iter().copied().map(id).collect(),
             device,
             outputs: SmallVec::new(),
             origin: Origin::Import(self.graph_def.file.clone()),
@@ -244,6 +255,16 @@ fn infer_all(existing: &Nodes, added: &mut [Node]) -> Result<()> {
         node.op.fill_defaults(&mut node.attrs);
         let args = expand(node.op.inputs, &node.attrs).unwrap_or_default();
         for (index, port) in node.inputs.iter().enumerate() {
+            if let Some(source) = existing.all().get(port.node).filter(|source| port.index >= source.outputs.len()) {
+                let cause = error!(
+                    InvalidArgument,
+                    "node {:?} uses output {} of {:?}, which has none such", node.name, port.index, source.name
+                );
+                return Err(source
+                    .defect
+                    .as_ref()
+                    .map_or(cause, |defect| existing.blame(defect.error.clone(), source)));
+            }
             if let Some(source) = port.node.checked_sub(first).and_then(|source| earlier.get_mut(source)) {
                 let output = require_output(source, port.index, &node.name)?;
                 if let Some(arg) = args.get(index).filter(|_| !output.is_typed) {

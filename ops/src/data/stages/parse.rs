@@ -71,7 +71,7 @@ impl Parser {
         let inputs: Vec<_> = (0..first as u32).map(|index| InputSlot { index, is_last_use: true }).collect();
         let outputs: Vec<_> = (first as u32..end as u32).collect();
         slots.resize(end, None);
-        let step = StepContext { pool: ThreadPool::global(), rendezvous: None, abort: None };
+        let step = StepContext { pool: ThreadPool::global(), abort: None };
         run(&mut KernelContext::new(&mut slots, &inputs, &outputs, step))?;
 
         let parts: Item = slots.drain(first..).flatten().collect();

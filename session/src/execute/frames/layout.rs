@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use tensorweir_core::{Result, bail, ensure, error};
 
 use super::Flow;
+use crate::execute::transfer::hash_of_name;
 use crate::execute::{Body, Task};
 use crate::plan::StepNode;
 
@@ -43,6 +44,7 @@ pub(super) struct Edge {
 pub(super) struct Frame {
     parent: usize,
     name: String,
+    pub name_hash: u64,
     pub parallel_iterations: usize,
     /// How each iteration starts.
     pub counters: Vec<Counters>,
@@ -153,7 +155,13 @@ impl FrameLayout {
                     (node.attrs().get("frame_name")?, node.attrs().get("parallel_iterations")?);
                 let child = *frame_ids.entry((frame, name.clone())).or_insert_with(|| {
                     let parallel_iterations = parallel.clamp(1, MOST_PARALLEL_ITERATIONS);
-                    self.frames.push(Frame { parent: frame, name, parallel_iterations, ..Frame::default() });
+                    self.frames.push(Frame {
+                        parent: frame,
+                        name_hash: hash_of_name(&name),
+                        name,
+                        parallel_iterations,
+                        ..Frame::default()
+                    });
                     self.frames.len() - 1
                 });
                 self.frames[child].enter_count += 1;

@@ -8,6 +8,7 @@ use tensorweir_core::{Result, Tensor, ensure, error};
 use super::Flow;
 use super::layout::{Counters, FrameLayout, ROOT};
 use crate::execute::schedule::{Schedule, Ticket};
+use crate::execute::transfer::frame_id;
 use crate::execute::{Body, Program};
 
 pub(in crate::execute) struct FrameState {
@@ -24,6 +25,7 @@ pub(in crate::execute) struct FrameState {
 #[derive(Default)]
 struct Instance {
     frame: usize,
+    id: u64,
     /// The instance and the iteration that it runs in.
     parent: (usize, usize),
     /// The iterations that have begun and not ended. They end in order, so memory does not grow with their number.
@@ -147,7 +149,8 @@ impl FrameState {
             self.instances.resize_with(self.instances.len().max(instance + 1), Instance::default);
             let (parent, enters_missing) =
                 ((from.instance, from.iteration), layout_of(program).frames[frame].enter_count);
-            self.instances[instance] = Instance { frame, parent, enters_missing, ..Instance::default() };
+            let id = frame_id(self.place(from), layout_of(program).frames[frame].name_hash);
+            self.instances[instance] = Instance { frame, id, parent, enters_missing, ..Instance::default() };
             self.instances[from.instance].iteration(from.iteration).children.push((frame, instance));
             self.begin_iteration(program, instance);
             instance
@@ -272,6 +275,11 @@ impl Schedule for FrameState {
             Body::Flow(flow) => self
                 .carry_out(program, ticket, flow, slots, is_dead)
                 .map_err(|error| program.blame(error, task, slots.iter()))?,
+            // The other end must hear of a dead tensor too.
+            Body::Transfer(_) => {
+                slots.iter_mut().filter(|_| is_dead).for_each(|sent| *sent = None);
+                return Ok(true);
+            }
             _ if is_dead => self.deliver(program, ticket, &mut vec![None; task.output_dtypes.len()], true),
             _ => return Ok(true),
         }
@@ -282,6 +290,10 @@ impl Schedule for FrameState {
     fn finish(&mut self, program: &Program, ticket: Ticket, outputs: &mut [Option<Tensor>]) {
         self.deliver(program, ticket, outputs, false);
         self.retire(program, ticket);
+    }
+
+    fn place(&self, ticket: Ticket) -> (u64, usize) {
+        (self.instances[ticket.instance].id, ticket.iteration)
     }
 
     fn is_done(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::rewrite::rebuild;
 use crate::plan::StepGraph;
 
-pub(super) fn remove_dead_nodes(step: &mut StepGraph) {
+pub(in crate::plan) fn remove_dead_nodes(step: &mut StepGraph) {
     let mut is_needed = vec![false; step.nodes.len()];
     let mut unvisited: Vec<usize> = step.fetches.iter().filter_map(|fetch| fetch.producer()).collect();
     unvisited.extend(&step.targets);

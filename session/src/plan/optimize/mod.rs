@@ -14,6 +14,7 @@ mod pass;
 mod rewrite;
 mod simplify;
 
+pub(super) use dead_nodes::remove_dead_nodes;
 use dump::Dump;
 pub use pass::Pass;
 use tensorweir_core::Result;
@@ -39,7 +40,7 @@ pub(super) fn optimize(mut step: StepGraph, caller: Option<&StepNode>, planning:
             Pass::Fold => fold::fold(&mut step, feeds_are_checked, &planning.pool),
             Pass::Simplify => simplify::simplify(&mut step, feeds_are_checked),
             Pass::Duplicates => duplicates::merge_duplicates(&mut step),
-            Pass::DeadNodes => dead_nodes::remove_dead_nodes(&mut step),
+            Pass::DeadNodes => remove_dead_nodes(&mut step),
         }
         show(pass.name(), &step)?;
     }

@@ -1,0 +1,24 @@
+//! Servers and remote sessions, which speak TensorFlow's MasterService and WorkerService.
+//!
+//! Every task serves both. A client gives its graph to one task's master, which plans each step and registers a part
+//! with each task's worker. The workers then fetch tensors from each other.
+
+mod client;
+mod cluster;
+mod grpc;
+mod leases;
+mod master;
+mod options;
+mod peer;
+mod proto;
+mod request_ids;
+mod runtime;
+mod server;
+mod service;
+mod worker;
+
+pub use client::{connect, connect_with, reset, reset_with};
+pub use cluster::ClusterSpec;
+pub use grpc::Traffic;
+pub use options::{ConnectOptions, ServerOptions};
+pub use server::Server;
