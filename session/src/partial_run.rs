@@ -18,7 +18,8 @@ use crate::{Fetched, Fetches, RunOptions};
 /// A run that takes its feeds and gives its fetches bit by bit, from
 /// [`Session::partial_run`](crate::Session::partial_run).
 ///
-/// Each node runs at most once, in the first call whose fetches need it. Its outputs are kept until the last node or
+/// Each node runs at most once, in the first call whose fetches need it. A read of a variable runs with the update
+/// that it follows. A node's outputs are kept until the last node or
 /// fetch that uses them is done. Dropping the partial run leaves the rest undone.
 pub struct PartialRun {
     store: Arc<GraphStore>,

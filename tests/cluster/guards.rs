@@ -7,7 +7,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tensorweir::distributed::{self, ClusterSpec, ConnectOptions, ServerOptions};
 use tensorweir::prelude::*;
-use tensorweir::{Code, Result};
+use tensorweir::{Bytes, Code, Result};
 
 use crate::{Cluster, PS};
 
@@ -42,6 +42,27 @@ fn messages_and_sessions_have_limits() -> Result<()> {
     assert_eq!(cluster.connect(&g).unwrap_err().code(), Code::ResourceExhausted);
     drop(first);
     cluster.connect(&g).map(drop)
+}
+
+#[test]
+fn files_are_reached_only_below_the_allowed_folders() -> Result<()> {
+    let (folder, g) = (tempfile::tempdir().unwrap(), tensorweir::graph());
+    let [inside, outside] = ["allowed", "allowed-not"].map(|name| folder.path().join(name));
+    [&inside, &outside].into_iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
+    let (cluster, path) =
+        (Cluster::with_options(1, 1, ServerOptions::new().allow_path(&inside))?, g.placeholder::<Bytes>("path", []));
+    let write = g.device(PS, || tensorweir::io::write_file(path, "line"));
+    let lines =
+        g.device(PS, || Dataset::from_text_lines(&g, path).prefetch(1).reduce(g.constant(0), |count, _| count + 1));
+    let session = cluster.connect(&g)?;
+    let outcomes = |folder: &std::path::Path| {
+        let feeds = [path.feed(folder.join("text").to_str().unwrap())];
+        [session.run(&feeds, write), session.run(&feeds, lines).map(drop)]
+            .map(|outcome| outcome.map_err(|error| error.code()))
+    };
+    assert_eq!(outcomes(&inside), [Ok(()); 2]);
+    assert_eq!([outcomes(&outside), outcomes(&inside.join("../allowed-not"))], [[Err(Code::PermissionDenied); 2]; 2]);
+    Ok(())
 }
 
 #[test]

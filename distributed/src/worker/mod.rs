@@ -12,6 +12,7 @@ pub use steps::Step;
 use steps::Steps;
 use tensorweir_core::proto::TensorProto;
 use tensorweir_core::runtime::Device;
+use tensorweir_core::storage::Confinement;
 use tensorweir_core::{DeviceSpec, Result, Tensor, error};
 use tensorweir_session::{RunOptions, Tracer};
 
@@ -40,6 +41,7 @@ pub struct Surroundings {
 pub struct Worker {
     pub around: Arc<Surroundings>,
     devices: Vec<Device>,
+    confinement: Confinement,
     /// Counts the resets, after which graphs must look their resources up anew.
     resets: Arc<AtomicU64>,
     pub sessions: Leases<WorkerSession>,
@@ -65,6 +67,7 @@ impl Worker {
         let around = Arc::new(Surroundings { task, attributes, peers });
         Ok(Worker {
             devices,
+            confinement: Confinement::to(&options.allowed_paths)?,
             resets: Arc::default(),
             sessions: Leases::new(&around.task, options.max_sessions),
             steps: Steps::new(&around),
@@ -77,7 +80,7 @@ impl Worker {
         let view = |device: &Device| {
             if is_isolated { Device::new(device.name().clone()) } else { device.for_another_session() }
         };
-        WorkerSession::new(self.devices.iter().map(view).collect(), master, &self.resets)
+        WorkerSession::new(self.devices.iter().map(view).collect(), master, &self.confinement, &self.resets)
     }
 
     pub fn create_session(&self, request: CreateWorkerSessionRequest, caller: &Presence) -> Result<()> {

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tensorweir_core::proto::GraphProto;
 use tensorweir_core::runtime::Device;
+use tensorweir_core::storage::Confinement;
 use tensorweir_core::{DeviceSpec, GraphDef, Result, ensure, error};
 use tensorweir_session::cluster::{CompiledPart, Host, Rendezvous, worker_registry};
 use tensorweir_session::{RunOptions, SessionOptions};
@@ -24,6 +25,7 @@ pub struct WorkerSession {
 
 struct Compiler {
     host: Host,
+    confinement: Confinement,
     resets: Arc<AtomicU64>,
 }
 
@@ -35,9 +37,14 @@ pub struct RegisteredGraph {
 }
 
 impl WorkerSession {
-    pub(super) fn new(devices: Vec<Device>, master: (String, i64), resets: &Arc<AtomicU64>) -> Self {
+    pub(super) fn new(
+        devices: Vec<Device>,
+        master: (String, i64),
+        confinement: &Confinement,
+        resets: &Arc<AtomicU64>,
+    ) -> Self {
         let host = Host::new(devices, &SessionOptions::new());
-        let compiler = Arc::new(Compiler { host, resets: Arc::clone(resets) });
+        let compiler = Arc::new(Compiler { host, confinement: confinement.clone(), resets: Arc::clone(resets) });
         WorkerSession { master, compiler, graphs: Mutex::default() }
     }
 
@@ -75,17 +82,18 @@ impl RegisteredGraph {
     }
 
     fn compiled(&self) -> Result<Arc<CompiledPart>> {
-        let Compiler { host, resets } = &*self.compiler;
+        let Compiler { host, confinement, resets } = &*self.compiler;
         let (resets, mut compiled) = (resets.load(Ordering::SeqCst), self.compiled.lock());
         if let Some((_, part)) = compiled.as_ref().filter(|(before, _)| *before == resets) {
             return Ok(Arc::clone(part));
         }
+        let _confined = confinement.enter();
         let part = Arc::new(host.compile(&self.definition, worker_registry())?);
         Ok(Arc::clone(&compiled.insert((resets, part)).1))
     }
 
     pub(super) fn run(&self, rendezvous: Arc<dyn Rendezvous>, options: &RunOptions) -> Result<()> {
-        let part = self.compiled()?;
+        let (part, _confined) = (self.compiled()?, self.compiler.confinement.enter());
         part.run(rendezvous, options)
     }
 }

@@ -42,7 +42,7 @@ impl Part {
         let inputs: SmallVec<[_; 4]> = (0..count as u32).map(|index| InputSlot { index, is_last_use: true }).collect();
         let outputs: SmallVec<[_; 4]> = (count as u32..total as u32).collect();
         slots.resize(total, None);
-        let step = StepContext { pool, rendezvous: None, abort: None };
+        let step = StepContext { pool, abort: None };
         kernel(&mut KernelContext::new(&mut slots, &inputs, &outputs, step))?;
         slots.drain(count..).map(|output| output.ok_or_else(|| error!(Internal, "a fused op gave no result"))).collect()
     }

@@ -10,8 +10,8 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use tensorweir_core::op::{Done, KernelContext, catch_panic};
-use tensorweir_core::storage::Confinement;
 use tensorweir_core::runtime::{CancelToken, StepContext, ThreadPool};
+use tensorweir_core::storage::Confinement;
 use tensorweir_core::wording::listing;
 use tensorweir_core::{Error, Result, Tensor};
 

@@ -64,6 +64,7 @@ impl Remainder {
                 unvisited.extend(node.predecessors());
             }
         }
+        needed.extend(self.reads_after(&needed));
         let nodes = || needed.iter().filter_map(|&position| self.nodes[position].as_ref());
         let unfed = nodes().flat_map(|node| &node.inputs).chain(fetches).filter_map(|value| match *value {
             Value::Fed(position) if !is_fed(position) => Some(format!("{:?}", self.feeds[position].name())),
@@ -80,6 +81,20 @@ impl Remainder {
         };
         let cause = "a partial run cannot pause inside a Switch's branch or a loop's frame";
         Err(node.source.blame(error!(Unimplemented, "{cause}; fetch all that depends on this node in one call"), &[]))
+    }
+
+    /// The reads that wait only for these nodes. They run at once, as in TensorFlow, and so see what those left behind.
+    fn reads_after(&self, needed: &BTreeSet<usize>) -> Vec<usize> {
+        let is_handle = |position: usize| self.nodes[position].as_ref().is_some_and(StepNode::is_named_handle);
+        let is_due = |node: &StepNode| {
+            node.op().name() == "ReadVariableOp"
+                && node.inputs[0].producer().is_some()
+                && node.predecessors().all(|earlier| needed.contains(&earlier) || self.nodes[earlier].is_none())
+                && node.predecessors().any(|earlier| needed.contains(&earlier) && !is_handle(earlier))
+        };
+        (0..self.nodes.len())
+            .filter(|&at| self.depths[at] == 0 && self.nodes[at].as_ref().is_some_and(is_due))
+            .collect()
     }
 
     pub fn feed(&mut self, position: usize, value: Tensor) {
