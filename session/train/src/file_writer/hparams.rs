@@ -25,11 +25,13 @@ macro_rules! values_from {
 }
 
 values_from! {
-    f64, i32, u32 => |number| ValueKind::Number(number.into());
+    f64 => |number| ValueKind::Number(number);
+    i32, u32 => |number| ValueKind::Number(number.into());
     i64, u64, usize => |number| ValueKind::Number(number as f64);
     // By way of its digits, or 0.1 would show as 0.10000000149.
     f32 => |number| ValueKind::Number(number.to_string().parse().unwrap_or(number.into()));
-    &str, String => |text| ValueKind::String(text.into());
+    &str => |text| ValueKind::String(text.to_owned());
+    String => |text| ValueKind::String(text);
     bool => |flag| ValueKind::Bool(flag);
 }
 
