@@ -7,7 +7,7 @@ use crate::harness::{assert_close, eval, eval_all, failure};
 
 fn fused_product<'g>(g: &'g Graph, names: &[&str]) -> Output<'g> {
     let inputs = [g.constant([[1f32, 2.0]]), g.constant([[1f32, -1.0], [0.0, -1.0]]), g.constant([0f32, 2.0])];
-    raw("_FusedMatMul", &inputs[..2]).inputs([inputs[2]]).attr("fused_ops", names.to_vec()).output()
+    raw("_FusedMatMul", &inputs[..2]).inputs([inputs[2]]).named("fused").attr("fused_ops", names.to_vec()).output()
 }
 
 #[test]
@@ -18,7 +18,7 @@ fn a_product_takes_its_bias_and_activation() {
         ("GeluExact", [0.841345, -0.158655]),
         ("GeluApproximate", [0.841192, -0.158808]),
         ("_MklSwish", [0.731059, -0.268941]),
-        ("_MklFusedMish", [0.865098, -0.303401]),
+        ("Mish", [0.865098, -0.303401]),
         ("_FusedHardSwish", [0.666667, -0.333333]),
     ] {
         assert_close(&eval(|g| fused_product(g, &["BiasAdd", activation])), [expected], 1e-5);
@@ -32,9 +32,12 @@ fn compositions_and_layer_normalization() {
     let results = eval_all(|g| {
         let x = g.constant([[-1f32, 3.0]]);
         vec![
-            raw("_UnaryOpsComposition", &[x]).attr("op_names", vec!["Relu", "Exp"]).output(),
+            raw("_UnaryOpsComposition", &[x]).named("unary").attr("op_names", vec!["Relu", "Exp"]).output(),
             ops::exp(nn::relu(x)),
-            raw("_MklLayerNorm", &[x, g.constant([2f32, 3.0]), g.constant([1f32, 1.0])]).attr("epsilon", 0f32).output(),
+            raw("_MklLayerNorm", &[x, g.constant([2f32, 3.0]), g.constant([1f32, 1.0])])
+                .named("norm")
+                .attr("epsilon", 0f32)
+                .output(),
         ]
     });
     assert_eq!(results[0], results[1]);

@@ -110,7 +110,7 @@ fn recipe(name: &str, dtype: DType) -> Result<Vec<(&str, With)>> {
             times_start(),
         ],
         "_MklSwish" => vec![unary("Sigmoid"), times_start()],
-        "_MklFusedMish" => vec![unary("Softplus"), unary("Tanh"), times_start()],
+        "Mish" => vec![unary("Softplus"), unary("Tanh"), times_start()],
         "_FusedHardSwish" => vec![plus(3.0)?, unary("Relu6"), times(1.0 / 6.0)?, times_start()],
         _ if UNARY.split_whitespace().any(|op| op == name) => vec![unary(name)],
         _ => bail!(Unimplemented, "the fused op {name:?} is not supported"),

@@ -18,7 +18,7 @@ static MISH: Op = COMPOSITION
     .inputs(&["features: T"])
     .outputs(&["activations: T"])
     .attrs(&[FLOAT])
-    .kernel(|setup| kernel(setup, &["_MklFusedMish"]));
+    .kernel(|setup| kernel(setup, &["Mish"]));
 
 static SWISH: Op = MISH
     .renamed("_MklSwish")
