@@ -71,7 +71,7 @@ impl<'g> Trial<'g> {
     }
 
     fn build(&mut self, op: &'static Op) -> Operation<'g> {
-        let mut node = self.graph.node(op);
+        let mut node = self.graph.node(op).named(op.name().trim_start_matches('_'));
         for attr in op.declared_attrs() {
             let is_function = attr.kind() == "func" && is_about_pipelines(op);
             let value: AttrValue = if is_function { self.function() } else { self.draw.attr(attr, &self.attrs) };

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use tensorweir::io::storage::{self, Confinement, MemoryFileSystem};
-use tensorweir::{Code, DType, Result, Session, io};
+use tensorweir::{Code, DType, Result, Scheduling, Session, SessionOptions, Tensor, io, ops};
 
 const FILE_OPS: [&str; 8] = ["write", "read", "glob", "save", "restore", "merge", "lines", "summary"];
 
@@ -86,5 +86,28 @@ fn url_prefixes_end_at_a_slash() -> Result<()> {
     }
     let _stricter = Confinement::to([""; 0])?.enter();
     assert!(storage::is_file("confined://bucket/dir/file").is_err());
+    Ok(())
+}
+
+#[test]
+fn the_threads_that_help_a_run_are_confined_too() -> Result<()> {
+    let (folder, g) = (tempfile::tempdir().unwrap(), tensorweir::graph());
+    let path = folder.path().join("file");
+    // Threads race through the slow nodes, and the winner comes to a write first.
+    let write = |_| {
+        let slow = ops::exp(g.constant(Tensor::zeros::<f32>([1 << 18])));
+        g.node_of("WriteFile")
+            .input(g.constant(path.to_str().unwrap()))
+            .input(g.constant("text"))
+            .after(slow)
+            .operation()
+    };
+    let writes: Vec<_> = (0..4).map(write).collect();
+    let options = SessionOptions::new().scheduling(Scheduling::Parallel).threads(4).optimize(false);
+    let (session, _confined) = (Session::with_options(&g, &options)?, Confinement::to([""; 0])?.enter());
+    for _ in 0..50 {
+        assert_eq!(session.run(&[], &writes).unwrap_err().code(), Code::PermissionDenied);
+    }
+    assert!(!path.exists());
     Ok(())
 }
