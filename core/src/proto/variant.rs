@@ -77,9 +77,11 @@ impl PortableVariant {
 pub struct VariantCodec {
     pub type_name: &'static str,
     pub holds: fn(&Variant) -> bool,
-    pub split: fn(&Variant) -> Result<(Bytes, Vec<Tensor>)>,
+    pub split: fn(&Variant) -> Result<Contents>,
     pub join: fn(Bytes, Vec<Tensor>) -> Result<Variant>,
 }
+
+type Contents = (Bytes, Vec<Tensor>);
 
 static CODECS: RwLock<Vec<VariantCodec>> = RwLock::new(Vec::new());
 
