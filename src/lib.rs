@@ -29,7 +29,10 @@ pub use tensorweir_core::{
     Bytes, Code, Complex, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef,
     ImportOptions, Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, Variant, bf16, f16,
 };
-pub use tensorweir_ops::state::{Initializer, SharedVariable, TRAINABLE_VARIABLES, Variable, Variables};
+pub use tensorweir_ops::state::{
+    Initializer, LOCAL_VARIABLES, PartitionedVariable, Partitioner, SharedVariable, TRAINABLE_VARIABLES, Variable,
+    Variables,
+};
 pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
 pub use tensorweir_ops::{image, lists, lookup, nn, queues, ragged, random, sparse, strings};
 pub use tensorweir_session::{
@@ -83,12 +86,14 @@ pub mod custom {
     pub use tensorweir_ops::registry;
 }
 
-/// Optimizers, learning-rate schedules, checkpoints and freezing.
+/// Optimizers, learning-rate schedules, checkpoints, freezing, and training on a cluster.
 pub mod train {
     pub use tensorweir_train::{
-        Adadelta, Adagrad, Adam, CheckpointReader, Ftrl, GradientDescent, Momentum, MovingAverage, Optimizer, RmsProp,
-        Saver, clip_by_global_norm, clip_by_norm, count_step, freeze, global_norm, global_step, latest_checkpoint,
-        load_checkpoint, schedule,
+        Adadelta, Adagrad, Adam, CheckpointHook, CheckpointReader, Every, Ftrl, GradientDescent, Hook, HookContext,
+        Momentum, MonitorOptions, MonitoredSession, MovingAverage, NanHook, Optimizer, PsStrategy, ReplicaDeviceSetter,
+        RmsProp, Saver, StepCounterHook, StopAtStepHook, SummaryHook, SyncReplicas, SyncReplicasHook,
+        clip_by_global_norm, clip_by_norm, count_step, freeze, global_norm, global_step, latest_checkpoint,
+        load_checkpoint, replica_device_setter, schedule,
     };
 }
 

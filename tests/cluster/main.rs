@@ -4,6 +4,7 @@ mod faults;
 mod guards;
 mod sessions;
 mod spanning;
+mod training;
 
 use std::net::TcpListener;
 use std::time::{Duration, Instant};

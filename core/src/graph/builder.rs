@@ -172,28 +172,30 @@ impl<'g> NodeBuilder<'g> {
     }
 
     fn publish(self, wish: String) -> Result<NodeId> {
-        let NodeBuilder { graph, op, args, mut attrs, controls, origin, .. } = self;
+        let NodeBuilder { graph, op, args, attrs, controls, origin, .. } = self;
         let mut controls: Vec<_> = controls.iter().filter_map(|handle| Some(handle.port().ok()?.node)).collect();
         controls.sort_unstable();
         controls.dedup();
-        let scope = graph.scope.borrow();
-        if !scope.colocated_with.is_empty() {
-            let classes = scope.colocated_with.iter().map(|name| format!("{COLOCATION_PREFIX}{name}"));
-            attrs.set(COLOCATION_ATTR, classes.collect::<Vec<_>>());
-        }
         let mut node = Node {
             name: graph.free_node_name(wish).into(),
             op,
             attrs,
             inputs: SmallVec::new(),
             controls,
-            device: Arc::clone(&scope.device),
+            device: Arc::clone(&graph.scope.borrow().device),
             outputs: SmallVec::new(),
             origin,
             defect: None,
-            enclosure: scope.enclosure(),
+            enclosure: graph.scope.borrow().enclosure(),
             ref_inputs: 0,
         };
+        let _home = graph.follow_resource(&node, &args);
+        let scope = graph.scope.borrow();
+        node.device = Arc::clone(&scope.device);
+        if !scope.colocated_with.is_empty() {
+            let classes = scope.colocated_with.iter().map(|name| format!("{COLOCATION_PREFIX}{name}"));
+            node.attrs.set(COLOCATION_ATTR, classes.collect::<Vec<_>>());
+        }
         drop(scope);
         match complete(graph, &mut node, args).and_then(|()| graph.run_if_eager(graph.node_count(), &mut node)) {
             Ok(()) => Ok(graph.store.write().push(node)),

@@ -3,6 +3,7 @@
 mod attr_proto;
 mod builder;
 mod describe;
+mod device_scope;
 mod eager;
 mod endpoint;
 mod function;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::device_scope::Replica;
 use super::{Graph, Handle, Operation, Origin};
 use crate::runtime::Device;
 use crate::{DeviceSpec, Result, ensure};
@@ -15,6 +16,7 @@ pub(super) struct Scope {
     pub name_prefix: String,
     pub variable_prefix: String,
     pub device: Arc<DeviceSpec>,
+    pub replica: Option<Replica>,
     pub controls: Vec<Handle>,
     pub colocated_with: Vec<Arc<str>>,
     /// Stands in for the caller's location, which does not reach into closures and gradient functions.
@@ -96,19 +98,6 @@ impl Graph {
         self.free_node_name(format!("{}{name}", self.scope.borrow().name_prefix))
     }
 
-    /// Runs `build` with new nodes on a device such as `/cpu:1`. Parts left out come from the enclosing scope.
-    #[track_caller]
-    pub fn device<R>(&self, name: &str, build: impl FnOnce() -> R) -> R {
-        let _scope = match name.parse::<DeviceSpec>() {
-            Ok(spec) => self.enter(|scope| scope.device = Arc::new(spec.within(&scope.device))),
-            Err(error) => {
-                let poison = self.mistake(error).handle;
-                self.enter(|scope| scope.poison = Some(poison))
-            }
-        };
-        build()
-    }
-
     /// Runs `build` with new nodes on whichever device `anchor` is placed on. Enclosing device scopes do not apply.
     #[track_caller]
     pub fn colocate_with<'g, R>(&'g self, anchor: impl Into<Operation<'g>>, build: impl FnOnce() -> R) -> R {
@@ -116,7 +105,8 @@ impl Graph {
         let anchor = Operation { graph: self, handle: self.adopt(anchor.graph, anchor.handle) };
         let _scope = self.enter(|scope| match anchor.node() {
             Some(node) => {
-                (scope.device, scope.colocated_with) = (Arc::clone(&node.device), vec![Arc::clone(&node.name)])
+                (scope.device, scope.colocated_with) = (Arc::clone(&node.device), vec![Arc::clone(&node.name)]);
+                scope.replica = None;
             }
             None => scope.poison = Some(anchor.handle),
         });
@@ -162,7 +152,9 @@ impl Graph {
         let _scope = self.enter(|scope| {
             if let Some(node) = node.node() {
                 scope.origin = Some(node.origin.clone());
-                scope.device = Arc::new(node.device.within(&scope.device));
+                let is_in_a_job = node.device.job().is_some();
+                scope.device =
+                    if is_in_a_job { Arc::clone(&node.device) } else { Arc::new(node.device.within(&scope.device)) };
             }
         });
         build()

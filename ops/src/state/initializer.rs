@@ -1,11 +1,16 @@
 //! Rules for the first value of a variable.
 
+use std::ops::Range;
+
 use crate::array::fill;
+use crate::lists::pieces::{row, stacked};
 use crate::random::{RandomOptions, normal_with, truncated_normal_with, uniform_with};
 use crate::support::prelude::*;
 
 /// The standard deviation of a unit normal distribution that is cut off at -2 and 2.
 const TRUNCATED_DEVIATION: f64 = 0.879_625_661_034_239_8;
+
+const SEED_STRIDE: i64 = 1_000_003;
 
 /// A rule that makes a variable's first value from its type and shape. The default is
 /// [`glorot_uniform`](Initializer::glorot_uniform).
@@ -16,7 +21,7 @@ const TRUNCATED_DEVIATION: f64 = 0.879_625_661_034_239_8;
 #[must_use]
 pub struct Initializer {
     rule: Rule,
-    random: RandomOptions,
+    seed: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +62,7 @@ impl Default for Initializer {
 
 impl Initializer {
     fn new(rule: Rule) -> Initializer {
-        Initializer { rule, random: RandomOptions::default() }
+        Initializer { rule, seed: None }
     }
 
     /// Zeros, `false` or empty strings.
@@ -112,18 +117,43 @@ impl Initializer {
 
     /// See [`RandomOptions::seed`]. Variables of one shape that share a seed start out equal.
     pub fn seed(self, seed: i64) -> Initializer {
-        Initializer { random: self.random.seed(seed), ..self }
+        Initializer { seed: Some(seed), ..self }
     }
 
     /// Adds the nodes that compute the value.
     #[track_caller]
     pub fn build<'g>(&self, graph: &'g Graph, dtype: DType, shape: &Shape) -> Output<'g> {
+        self.build_rows(graph, dtype, shape, None)
+    }
+
+    /// Like [`build`](Initializer::build), for only some rows of the value.
+    #[track_caller]
+    pub(super) fn build_rows<'g>(
+        &self,
+        graph: &'g Graph,
+        dtype: DType,
+        whole: &Shape,
+        rows: Option<Range<usize>>,
+    ) -> Output<'g> {
+        let part = |rows: &Range<usize>| std::iter::once(rows.len()).chain(whole[1..].iter().copied()).collect();
+        let shape: &Shape = &rows.as_ref().map_or_else(|| whole.clone(), part);
+        // Shards with one seed would repeat each other.
+        let offset = (rows.as_ref().map_or(0, |rows| rows.start) as i64).wrapping_mul(SEED_STRIDE);
+        let random = self
+            .seed
+            .map_or_else(RandomOptions::default, |seed| RandomOptions::default().seed(seed.wrapping_add(offset)));
         let (draw, scale, shift) = match self.rule {
             Rule::Zeros => return filled(graph, Tensor::try_zeros(dtype, Shape::SCALAR), shape),
-            Rule::Constant(ref value) => return filled(graph, value.convert(dtype), shape),
+            Rule::Constant(ref value) => {
+                let value = match rows {
+                    Some(rows) if value.rank() > 0 => rows_of(value, whole, rows),
+                    _ => Ok(value.clone()),
+                };
+                return filled(graph, value.and_then(|value| value.convert(dtype)), shape);
+            }
             Rule::Random { draw, scale, shift } => (draw, scale, shift),
             Rule::Scaled { draw, fans } => {
-                let deviation = fans.variance(shape).sqrt();
+                let deviation = fans.variance(whole).sqrt();
                 match draw {
                     Draw::Uniform => (draw, 12f64.sqrt() * deviation, -(3f64.sqrt()) * deviation),
                     Draw::Normal | Draw::TruncatedNormal => (draw, deviation / TRUNCATED_DEVIATION, 0.0),
@@ -131,9 +161,9 @@ impl Initializer {
             }
         };
         let standard = match draw {
-            Draw::Uniform => uniform_with(graph, &shape[..], dtype, self.random),
-            Draw::Normal => normal_with(graph, &shape[..], dtype, self.random),
-            Draw::TruncatedNormal => truncated_normal_with(graph, &shape[..], dtype, self.random),
+            Draw::Uniform => uniform_with(graph, &shape[..], dtype, random),
+            Draw::Normal => normal_with(graph, &shape[..], dtype, random),
+            Draw::TruncatedNormal => truncated_normal_with(graph, &shape[..], dtype, random),
         };
         let scaled = if scale == 1.0 { standard } else { standard * scale };
         if shift == 0.0 { scaled } else { scaled + shift }
@@ -152,6 +182,12 @@ impl Fans {
             Fans::InAndOut => 2.0 / (window * (inputs as f64 + outputs as f64)).max(2.0),
         }
     }
+}
+
+fn rows_of(value: &Tensor, whole: &Shape, rows: Range<usize>) -> Result<Tensor> {
+    let (value, each) = (value.clone().reshape(whole)?, whole[1..].iter().copied().collect());
+    let rows = rows.map(|at| row(&value, at)).collect::<Result<Vec<_>>>()?;
+    stacked(value.dtype(), rows.len(), &each, |at| rows.get(at))
 }
 
 /// One value is repeated by a node, so that a large variable does not make a large graph.

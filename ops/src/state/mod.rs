@@ -8,6 +8,7 @@ mod cell;
 mod gather;
 mod handle;
 mod initializer;
+mod partitioned;
 mod scatter;
 mod shared;
 mod variable;
@@ -16,7 +17,8 @@ pub(crate) use cell::{VariableCell, pass_on_reference};
 #[doc(hidden)]
 pub use handle::READ_VARIABLE;
 pub use initializer::Initializer;
+pub use partitioned::{PartitionedVariable, Partitioner};
 pub use shared::SharedVariable;
-pub use variable::{TRAINABLE_VARIABLES, Variable, Variables};
+pub use variable::{LOCAL_VARIABLES, TRAINABLE_VARIABLES, Variable, Variables};
 
 pub(crate) static FAMILY: crate::Family = &[assign::OPS, gather::OPS, handle::OPS, scatter::OPS];

@@ -1,16 +1,21 @@
 //! Variables as building code sees them.
 
+use tensorweir_core::formats::checkpoint::SliceSpec;
 use tensorweir_core::graph::{Input, NodeBuilder};
 
 use super::assign::{ASSIGN, ASSIGN_ADD, ASSIGN_ADD_VARIABLE, ASSIGN_SUB, ASSIGN_SUB_VARIABLE, ASSIGN_VARIABLE};
 use super::handle::{IS_VARIABLE_INITIALIZED, READ_VARIABLE, VAR_HANDLE, VAR_IS_INITIALIZED};
+use super::partitioned::{SLICE, WHOLE_NAME};
 use super::shared::owned_handle;
-use super::{Initializer, SharedVariable};
+use super::{Initializer, PartitionedVariable, Partitioner, SharedVariable};
 use crate::basic::identity;
 use crate::support::prelude::*;
 
 /// The collection with the handles of the variables that optimizers change.
 pub const TRAINABLE_VARIABLES: &str = "trainable_variables";
+
+/// The collection with the handles of the variables that belong to one worker, and that checkpoints leave out.
+pub const LOCAL_VARIABLES: &str = "local_variables";
 
 const VARIABLE_OPS: [&str; 3] = ["VarHandleOp", "VariableV2", "Variable"];
 
@@ -145,11 +150,25 @@ pub trait Variables: sealed::Sealed {
     #[track_caller]
     fn untrained_variable<'g>(&'g self, name: &str, initial: impl Operand<'g>) -> Variable<'g>;
 
+    /// A new untrained variable that stays on its worker, starts afresh in each monitored session, and is not saved.
+    #[track_caller]
+    fn local_variable<'g>(&'g self, name: &str, initial: impl Operand<'g>) -> Variable<'g>;
+
     /// The trainable variable with this name in the current variable scope, made from `initializer` if there is none
     /// yet. This is how two calls of one model function share weights. An existing variable must have the same type
     /// and shape.
     #[track_caller]
     fn get_variable<T: Element>(&self, name: &str, shape: impl Into<Shape>, initializer: Initializer) -> Variable<'_>;
+
+    /// Like [`get_variable`](Variables::get_variable), cut along its first dimension into shards.
+    #[track_caller]
+    fn get_partitioned_variable<T: Element>(
+        &self,
+        name: &str,
+        shape: impl Into<Shape>,
+        initializer: Initializer,
+        partitioner: Partitioner,
+    ) -> PartitionedVariable<'_>;
 
     /// Every variable, oldest first, imported ones included.
     fn variables(&self) -> Vec<Variable<'_>>;
@@ -176,21 +195,34 @@ impl Variables for Graph {
 
     fn untrained_variable<'g>(&'g self, name: &str, initial: impl Operand<'g>) -> Variable<'g> {
         let (name, initial) = (self.free_name(name), initial.into_input());
-        create(self, &name, || self.operand(initial))
+        let bytes = match &initial {
+            Input::Literal(value) => byte_size(value.dtype(), value.shape()),
+            Input::Output(value) => byte_size(value.dtype(), &value.shape().to_shape().unwrap_or_default()),
+            _ => 0,
+        };
+        create(self, &name, bytes, None, || self.operand(initial))
+    }
+
+    fn local_variable<'g>(&'g self, name: &str, initial: impl Operand<'g>) -> Variable<'g> {
+        let variable = self.as_caller(|| self.on_variable_device(None, || self.untrained_variable(name, initial)));
+        self.add_to_collection(LOCAL_VARIABLES, variable.handle);
+        variable
     }
 
     fn get_variable<T: Element>(&self, name: &str, shape: impl Into<Shape>, initializer: Initializer) -> Variable<'_> {
         let (name, shape) = (format!("{}{name}", self.variable_prefix()), shape.into());
-        let existing = self.store().read().id_of(&name);
-        let Some(id) = existing else {
-            let variable = create(self, &name, || initializer.build(self, T::DTYPE, &shape));
-            self.add_to_collection(TRAINABLE_VARIABLES, variable.handle);
-            return variable;
-        };
-        match reuse(self.operation_at(id), T::DTYPE, &shape) {
-            Ok(variable) => variable,
-            Err(error) => Variable { handle: self.mistake(error) },
-        }
+        find_or_create(self, &name, T::DTYPE, &shape, None, || initializer.build(self, T::DTYPE, &shape))
+    }
+
+    fn get_partitioned_variable<T: Element>(
+        &self,
+        name: &str,
+        shape: impl Into<Shape>,
+        initializer: Initializer,
+        partitioner: Partitioner,
+    ) -> PartitionedVariable<'_> {
+        let name = format!("{}{name}", self.variable_prefix());
+        PartitionedVariable::get(self, &name, T::DTYPE, shape.into(), &initializer, partitioner)
     }
 
     fn variables(&self) -> Vec<Variable<'_>> {
@@ -215,6 +247,33 @@ impl Variables for Graph {
     }
 }
 
+/// Strings count as 16 bytes each, as TensorFlow's partitioners have it.
+pub(super) fn byte_size(dtype: DType, sizes: &[usize]) -> usize {
+    sizes.iter().fold(dtype.width().unwrap_or(16), |bytes, &size| bytes.saturating_mul(size))
+}
+
+/// The trainable variable with this full name. For a shard, `slice` gives the whole's name and its place there.
+#[track_caller]
+pub(super) fn find_or_create<'g>(
+    graph: &'g Graph,
+    name: &str,
+    dtype: DType,
+    shape: &Shape,
+    slice: Option<(&str, &SliceSpec)>,
+    initial: impl FnOnce() -> Output<'g>,
+) -> Variable<'g> {
+    let existing = graph.store().read().id_of(name);
+    let Some(id) = existing else {
+        let variable = create(graph, name, byte_size(dtype, shape), slice, initial);
+        graph.add_to_collection(TRAINABLE_VARIABLES, variable.handle);
+        return variable;
+    };
+    match reuse(graph.operation_at(id), dtype, shape) {
+        Ok(variable) => variable,
+        Err(error) => Variable { handle: graph.mistake(error) },
+    }
+}
+
 fn reuse<'g>(node: Operation<'g>, dtype: DType, shape: &Shape) -> Result<Variable<'g>> {
     ensure!(
         VARIABLE_OPS.contains(&&*node.op_type()),
@@ -230,7 +289,13 @@ fn reuse<'g>(node: Operation<'g>, dtype: DType, shape: &Shape) -> Result<Variabl
 
 /// Makes a variable under a full name that is free. `initial` builds in the variable's own name scope.
 #[track_caller]
-fn create<'g>(graph: &'g Graph, name: &str, initial: impl FnOnce() -> Output<'g>) -> Variable<'g> {
+fn create<'g>(
+    graph: &'g Graph,
+    name: &str,
+    bytes: usize,
+    slice: Option<(&str, &SliceSpec)>,
+    initial: impl FnOnce() -> Output<'g>,
+) -> Variable<'g> {
     let own_scope = format!("{name}/");
     let build = || {
         let initial = graph.name_scope(&own_scope, || graph.name_scope("Initializer", initial));
@@ -238,7 +303,10 @@ fn create<'g>(graph: &'g Graph, name: &str, initial: impl FnOnce() -> Output<'g>
             return Variable { handle: initial };
         }
         let in_session = || {
-            let node = graph.node(&VAR_HANDLE).named(name).attr("shared_name", name);
+            let mut node = graph.node(&VAR_HANDLE).named(name).attr("shared_name", name);
+            if let Some((whole, slice)) = slice {
+                node = node.attr(WHOLE_NAME, whole).attr(SLICE, slice.to_string());
+            }
             Ok((node.attr("dtype", initial.dtype()).attr("shape", initial.shape()).output(), false))
         };
         let made = || graph.variable_home().map_or_else(in_session, |home| owned_handle(graph, &home, name, initial));
@@ -249,5 +317,5 @@ fn create<'g>(graph: &'g Graph, name: &str, initial: impl FnOnce() -> Output<'g>
         }
         Variable { handle }
     };
-    graph.as_caller(|| graph.init_scope(build))
+    graph.as_caller(|| graph.init_scope(|| graph.on_variable_device(Some(bytes), build)))
 }

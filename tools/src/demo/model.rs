@@ -3,6 +3,7 @@
 use tensorweir::Result;
 use tensorweir::nn::Padding;
 use tensorweir::prelude::*;
+use tensorweir::train::{SyncReplicas, SyncReplicasHook};
 
 pub const LEARNING_RATE: f64 = 0.003;
 
@@ -17,11 +18,19 @@ pub struct Model<'g> {
     pub step: Variable<'g>,
     pub scalars: Output<'g>,
     pub histograms: Output<'g>,
+    pub sync: Option<SyncReplicasHook>,
 }
 
 impl<'g> Model<'g> {
-    /// The learning rate falls to zero over `total_steps`.
-    pub fn build(g: &'g Graph, [height, width]: [usize; 2], classes: usize, total_steps: u64) -> Result<Model<'g>> {
+    /// The learning rate falls to zero over `total_steps`. For synchronous training, `replica` is this worker's
+    /// number and the count of workers.
+    pub fn build(
+        g: &'g Graph,
+        [height, width]: [usize; 2],
+        classes: usize,
+        total_steps: u64,
+        replica: Option<(usize, usize)>,
+    ) -> Result<Model<'g>> {
         g.set_seed(1);
         let images = g.placeholder::<f32>("images", [-1, height as i64, width as i64, 1]);
         let labels = g.placeholder::<i64>("labels", [-1]);
@@ -35,13 +44,20 @@ impl<'g> Model<'g> {
 
         let step = train::global_step(g);
         let rate = train::schedule::cosine_decay(step.read(), LEARNING_RATE, 0.0, total_steps);
-        let train = train::count_step(train::Adam::new(rate).minimize(loss)?);
+        let adam = train::Adam::new(rate);
+        let (train, sync) = match replica {
+            None => (train::count_step(adam.minimize(loss)?), None),
+            Some((replica, total)) => {
+                let optimizer = SyncReplicas::new(adam, replica, total);
+                (optimizer.minimize(loss)?, Some(optimizer.hook()?))
+            }
+        };
 
         let scalars = summary::merge(g, &[summary::scalar("loss", loss), summary::scalar("learning_rate", rate)]);
         let weights =
             g.trainable_variables().into_iter().map(|weights| summary::histogram(&weights.name(), weights.read()));
         let histograms = summary::merge(g, &weights.collect::<Vec<_>>());
-        Ok(Model { images, labels, logits, loss, correct, train, step, scalars, histograms })
+        Ok(Model { images, labels, logits, loss, correct, train, step, scalars, histograms, sync })
     }
 }
 

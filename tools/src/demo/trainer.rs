@@ -18,13 +18,30 @@ use super::data::{Data, Examples};
 use super::model::Model;
 
 pub const BATCH: usize = 100;
-const STEPS_PER_SUMMARY: u64 = 10;
+pub const STEPS_PER_SUMMARY: u64 = 10;
 /// The second step, since the first also warms up caches and threads.
-const TRACED_STEP: u64 = 1;
+pub const TRACED_STEP: u64 = 1;
 const IMAGES_SHOWN: usize = 4;
 
 pub fn steps_per_epoch(data: &Data) -> u64 {
     data.train.len().div_ceil(BATCH) as u64
+}
+
+pub fn epoch_order(data: &Data, epoch: u64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..data.train.len()).collect();
+    order.shuffle(&mut SmallRng::seed_from_u64(epoch));
+    order
+}
+
+pub fn test_accuracy(session: &Session, model: &Model<'_>, data: &Data) -> Result<f64> {
+    let all: Vec<usize> = (0..data.test.len()).collect();
+    let correct = |chosen| session.run(&feeds(model, &data.test, chosen)?, model.correct)?.scalar::<i64>();
+    Ok(all.chunks(BATCH).map(correct).sum::<Result<i64>>()? as f64 / all.len() as f64)
+}
+
+pub fn feeds(model: &Model<'_>, examples: &Examples, chosen: &[usize]) -> Result<[Feed; 2]> {
+    let [images, labels] = examples.batch(chosen)?;
+    Ok([model.images.feed(images), model.labels.feed(labels)])
 }
 
 pub struct Trainer<'a> {
@@ -50,7 +67,7 @@ impl Trainer<'_> {
             if self.step < (epoch + 1) * per_epoch {
                 return Ok(false);
             }
-            let accuracy = self.test_accuracy()?;
+            let accuracy = test_accuracy(self.session, self.model, self.data)?;
             self.writer.add_scalar("test_accuracy", accuracy as f32, self.step as i64)?;
             self.writer.add_summary(&self.session.run(&[], self.model.histograms)?, self.step as i64)?;
             say!("epoch {}/{epochs}: loss {loss:.4}, accuracy {accuracy:.4}, {speed:.0} images/s", epoch + 1);
@@ -58,18 +75,10 @@ impl Trainer<'_> {
         Ok(true)
     }
 
-    pub fn test_accuracy(&self) -> Result<f64> {
-        let all: Vec<usize> = (0..self.data.test.len()).collect();
-        let correct =
-            |chosen| self.session.run(&self.feeds(&self.data.test, chosen)?, self.model.correct)?.scalar::<i64>();
-        Ok(all.chunks(BATCH).map(correct).sum::<Result<i64>>()? as f64 / all.len() as f64)
-    }
-
     /// Each epoch's order follows from its number, so a resumed run goes on exactly where the stopped one left off.
     /// Returns the mean loss.
     fn train_epoch(&mut self, epoch: u64, epochs: u64, stop: &AtomicBool) -> Result<f32> {
-        let mut order: Vec<usize> = (0..self.data.train.len()).collect();
-        order.shuffle(&mut SmallRng::seed_from_u64(epoch));
+        let order = epoch_order(self.data, epoch);
         let per_epoch = steps_per_epoch(self.data);
         let style = ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len} {msg}, {eta} left");
         let bar = ProgressBar::new(per_epoch)
@@ -85,8 +94,11 @@ impl Trainer<'_> {
             let scalars = self.step.is_multiple_of(STEPS_PER_SUMMARY).then_some(scalars);
             let tracer = (self.step == TRACED_STEP).then(Tracer::new);
             let options = tracer.iter().fold(RunOptions::new(), RunOptions::traced_by);
-            let (loss, scalars, ()) =
-                self.session.run_with(&options, &self.feeds(&self.data.train, chosen)?, (loss, scalars, train))?;
+            let (loss, scalars, ()) = self.session.run_with(
+                &options,
+                &feeds(self.model, &self.data.train, chosen)?,
+                (loss, scalars, train),
+            )?;
             if let Some(tracer) = tracer {
                 self.writer.add_trace("training step", &tracer.take(), self.step as i64)?;
                 self.log_images(chosen)?;
@@ -110,10 +122,5 @@ impl Trainer<'_> {
             self.writer.add_image(&format!("images/{number}"), image, self.step as i64)?;
         }
         Ok(())
-    }
-
-    fn feeds(&self, examples: &Examples, chosen: &[usize]) -> Result<[Feed; 2]> {
-        let [images, labels] = examples.batch(chosen)?;
-        Ok([self.model.images.feed(images), self.model.labels.feed(labels)])
     }
 }

@@ -149,6 +149,10 @@ impl<'g> SavedIterator<'g> {
         graph.collection(SAVED_ITERATORS).into_iter().map(SavedIterator).collect()
     }
 
+    pub fn handle(self) -> Output<'g> {
+        self.0
+    }
+
     /// The name in a checkpoint.
     pub fn key(self) -> String {
         format!("{}_STATE", self.0.operation().name())

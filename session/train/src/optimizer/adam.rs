@@ -71,6 +71,9 @@ impl<'g> Rule<'g> for Adam<'g> {
 
     fn finish(&self, variables: &[Variable<'g>]) -> Vec<Operation<'g>> {
         let powers = self.powers(variables[0]).into_iter().zip([self.beta1, self.beta2]);
-        powers.map(|(power, beta)| power.assign(power.read() * beta)).collect()
+        let decay = |(power, beta): (Variable<'g>, f64)| {
+            power.graph().colocate_with(power.handle(), || power.assign(power.read() * beta))
+        };
+        powers.map(decay).collect()
     }
 }

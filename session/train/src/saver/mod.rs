@@ -1,31 +1,35 @@
 //! Saving variables to TensorFlow's V2 checkpoints, and restoring them.
 
+mod nodes;
+
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use tensorweir_core::formats::checkpoint::{self, CheckpointReader, CheckpointState};
 use tensorweir_core::proto::SaverDef;
 use tensorweir_core::wording::{listing, suggestion};
 use tensorweir_core::{
-    Code, DType, Endpoint, Error, Graph, Operation, PartialShape, Result, Target, bail, ensure, error, storage,
+    Code, DType, Endpoint, Error, Feed, Graph, Operation, PartialShape, Result, bail, ensure, error, storage,
 };
-use tensorweir_ops::basic;
 use tensorweir_ops::data::SavedIterator;
-use tensorweir_ops::state::{Variable, Variables};
+use tensorweir_ops::state::{LOCAL_VARIABLES, Variable, Variables};
 use tensorweir_session::Session;
 
+use crate::global_step::COORDINATION;
 use crate::model::objects::keys_by_name;
-use crate::tables::{contents, refill};
+use nodes::{Nodes, State};
 
 /// Saves and restores a set of variables. It does not borrow the graph.
 ///
 /// A crash or a full disk during a save leaves the earlier checkpoints as they were. A restore changes all the
 /// variables or none.
+///
+/// In a cluster, each task writes and reads the values of its own variables, and the client only the index and the
+/// `checkpoint` file. All of them must therefore reach the folder under the same path.
 #[derive(Clone, Debug)]
 pub struct Saver {
-    prefix: Endpoint,
-    restored_keys: Endpoint,
-    save: Target,
-    restore: Target,
+    nodes: Nodes,
+    handles: HashSet<Endpoint>,
     entries: Vec<Entry>,
     max_to_keep: Option<usize>,
 }
@@ -34,26 +38,29 @@ pub struct Saver {
 struct Entry {
     key: String,
     dtype: DType,
+    /// For a shard, the shape of the whole.
     shape: PartialShape,
+    /// For a shard, which slice of the whole it is, as the ops take it. Otherwise empty.
+    slice: String,
 }
 
 impl Saver {
-    /// A saver of all the variables that the graph has now, under their own names, and of the iterators that have been
-    /// marked to be saved.
+    /// A saver of all the variables that the graph has now but the local ones, under their own names, and of the
+    /// iterators that have been marked to be saved.
     #[track_caller]
     pub fn new(graph: &Graph) -> Result<Saver> {
         graph.check()?;
-        let variables: Vec<_> = graph.variables().into_iter().map(|variable| (variable.name(), variable)).collect();
-        Saver::build(graph, &variables, &SavedIterator::all(graph), &[])
+        Saver::build(graph, &keyed(&global_variables(graph)), &SavedIterator::all(graph), &[])
     }
 
     /// A saver of some variables, under their own names.
     #[track_caller]
     pub fn for_variables(variables: &[Variable<'_>]) -> Result<Saver> {
-        Saver::with_keys(&variables.iter().map(|&variable| (variable.name(), variable)).collect::<Vec<_>>())
+        Saver::with_keys(&keyed(variables))
     }
 
-    /// A saver of some variables, each under the given name in the checkpoint.
+    /// A saver of some variables, each under the given name in the checkpoint. The shards of a partitioned
+    /// variable share one name.
     #[track_caller]
     pub fn with_keys<'g>(variables: &[(impl AsRef<str>, Variable<'g>)]) -> Result<Saver> {
         let Some((_, first)) = variables.first() else {
@@ -69,8 +76,7 @@ impl Saver {
         variables: &[Variable<'g>],
         tables: &[Operation<'g>],
     ) -> Result<Saver> {
-        let variables: Vec<_> = variables.iter().map(|&variable| (variable.name(), variable)).collect();
-        Saver::build(graph, &variables, &[], tables)
+        Saver::build(graph, &keyed(variables), &[], tables)
     }
 
     #[track_caller]
@@ -82,10 +88,14 @@ impl Saver {
     ) -> Result<Saver> {
         let entry = |(key, variable): &(_, Variable<'_>)| {
             variable.handle().check()?;
-            Ok(Entry { key: AsRef::<str>::as_ref(key).to_owned(), dtype: variable.dtype(), shape: variable.shape() })
+            let (shape, slice) = match variable.saved_slice() {
+                Some((_, slice)) => (slice.full_shape().into(), slice.to_string()),
+                None => (variable.shape(), String::new()),
+            };
+            Ok(Entry { key: AsRef::<str>::as_ref(key).to_owned(), dtype: variable.dtype(), shape, slice })
         };
         let position = |iterator: &SavedIterator<'_>| {
-            Ok(Entry { key: iterator.key(), dtype: DType::Variant, shape: PartialShape::UNKNOWN })
+            Ok(Entry { key: iterator.key(), dtype: DType::Variant, shape: PartialShape::UNKNOWN, slice: String::new() })
         };
         let columns = |table: &Operation<'_>| {
             [("keys", "key_dtype"), ("values", "value_dtype")].map(|(column, dtype)| {
@@ -93,46 +103,25 @@ impl Saver {
                     key: format!("{}-{column}", table.name()),
                     dtype: table.attr(dtype)?,
                     shape: PartialShape::UNKNOWN,
+                    slice: String::new(),
                 })
             })
         };
         let entries = variables.iter().map(entry).chain(iterators.iter().map(position));
         let entries = entries.chain(tables.iter().flat_map(columns)).collect::<Result<Vec<_>>>()?;
         ensure!(!entries.is_empty(), InvalidArgument, "there are no variables to save or restore");
-        let mut sorted: Vec<_> = entries.iter().map(|entry| &entry.key).collect();
+        let mut sorted: Vec<_> = entries.iter().map(|entry| (&entry.key, &entry.slice)).collect();
         sorted.sort_unstable();
-        if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
-            bail!(InvalidArgument, "two variables would be saved as {:?}", pair[0]);
+        if let Some(pair) =
+            sorted.windows(2).find(|pair| pair[0] == pair[1] || (pair[0].0 == pair[1].0 && pair[0].1.is_empty()))
+        {
+            bail!(InvalidArgument, "two variables would be saved as {:?}", pair[0].0);
         }
-        let build = || {
-            let prefix = basic::placeholder_with_default("prefix", graph.constant("model"), []);
-            let keys: Vec<_> = entries.iter().map(|entry| &*entry.key).collect();
-            let start = |op| graph.node_of(op).input(prefix).input(keys.clone()).input(vec![""; keys.len()]);
-            let values = variables.iter().map(|(_, variable)| variable.read());
-            let mut values: Vec<_> = values.chain(iterators.iter().map(|iterator| iterator.position())).collect();
-            let first_column = values.len();
-            for &table in tables {
-                values.extend(contents(table)?);
-            }
-            let save = start("SaveV2").inputs(values).operation();
-            let save = graph.node_of("Identity").named("control_dependency").input(prefix).after(save).operation();
-            let dtypes: Vec<_> = entries.iter().map(|entry| entry.dtype).collect();
-            let read = start("RestoreV2").attr("dtypes", dtypes).operation();
-            let values = read.outputs();
-            // A position may turn out not to fit its pipeline, so the variables wait for that.
-            let positions = iterators.iter().zip(values.iter().skip(variables.len()));
-            let resumed: Vec<_> = positions.map(|(iterator, &position)| iterator.restore(position)).collect();
-            let restore = graph.control_dependencies(resumed, || {
-                let assigned = variables.iter().zip(&values).map(|((_, variable), &value)| variable.assign(value));
-                let filled = tables.iter().zip(values[first_column.min(values.len())..].chunks_exact(2));
-                let filled = filled.map(|(&table, columns)| refill(table, columns[0], columns[1]));
-                basic::group(graph, assigned.chain(filled))
-            });
-            Ok::<_, Error>((prefix.endpoint()?, read.input(1).endpoint()?, save.target()?, restore.target()?))
-        };
-        let (prefix, restored_keys, save, restore) =
-            graph.as_caller(|| graph.init_scope(|| graph.name_scope("save", build)))?;
-        Ok(Saver { prefix, restored_keys, save, restore, entries, max_to_keep: Some(5) })
+        let state = State { variables: variables.iter().map(|&(_, variable)| variable).collect(), iterators, tables };
+        let build = || nodes::build(graph, &state, &entries);
+        let nodes = graph.as_caller(|| graph.init_scope(|| graph.name_scope("save", build)))?;
+        let handles = state.variables.iter().map(|variable| variable.handle().endpoint()).collect::<Result<_>>()?;
+        Ok(Saver { nodes, handles, entries, max_to_keep: Some(5) })
     }
 
     /// How many of the checkpoints that [`save_at_step`](Saver::save_at_step) wrote under one prefix are kept, at least
@@ -174,8 +163,22 @@ impl Saver {
                 rest => error.note(format!("and {rest} more")),
             });
         }
-        let keys: Vec<_> = keys.iter().map(|key| &**key).collect();
-        session.run(&[self.prefix.feed(text_of(&prefix)?), self.restored_keys.feed(keys)], self.restore)
+        let mut feeds = vec![self.prefix_feed(&prefix)?];
+        for shard in &self.nodes.shards {
+            feeds.push(shard.restored_keys.feed(shard.entries.iter().map(|&entry| &*keys[entry]).collect::<Vec<_>>()));
+        }
+        session.run(&feeds, self.nodes.restore)
+    }
+
+    pub(crate) fn covers(&self, variable: Variable<'_>) -> bool {
+        variable.handle().endpoint().is_ok_and(|handle| self.handles.contains(&handle))
+    }
+
+    /// Other processes have other working folders.
+    fn prefix_feed(&self, prefix: &Path) -> Result<Feed> {
+        let absolute = (self.nodes.is_remote && storage::is_on_disk(prefix)).then(|| std::path::absolute(prefix));
+        let absolute = absolute.transpose().map_err(|cause| Error::io(prefix, &cause))?;
+        Ok(self.nodes.prefix.feed(text_of(absolute.as_deref().unwrap_or(prefix))?))
     }
 
     /// An object-based checkpoint has keys of its own, and records which variable each was.
@@ -201,9 +204,9 @@ impl Saver {
     pub(crate) fn def(&self, graph: &Graph) -> Result<SaverDef> {
         const CHECKPOINT_V2: i32 = 2;
         Ok(SaverDef {
-            filename_tensor_name: self.prefix.in_graph(graph)?.name(),
-            save_tensor_name: self.save.in_graph(graph)?.output(0).name(),
-            restore_op_name: self.restore.in_graph(graph)?.name(),
+            filename_tensor_name: self.nodes.prefix.in_graph(graph)?.name(),
+            save_tensor_name: self.nodes.save.in_graph(graph)?.output(0).name(),
+            restore_op_name: self.nodes.restore.in_graph(graph)?.name(),
             max_to_keep: self.max_to_keep.map_or(0, |kept| i32::try_from(kept.max(1)).unwrap_or(0)),
             keep_checkpoint_every_n_hours: 10_000.0,
             version: CHECKPOINT_V2,
@@ -212,7 +215,15 @@ impl Saver {
 
     /// Leaves the state file alone.
     pub(crate) fn write_checkpoint(&self, session: &Session, prefix: &Path) -> Result<()> {
-        session.run(&[self.prefix.feed(text_of(prefix)?)], self.save)
+        let (outcome, count) = (session.run(&[self.prefix_feed(prefix)?], self.nodes.save), self.nodes.shards.len());
+        if outcome.is_err() && count > 1 {
+            // The parts of the tasks that succeeded are only clutter.
+            for shard in 0..count {
+                let part = PathBuf::from(format!("{}{}", text_of(prefix)?, nodes::part_suffix(shard, count)));
+                let _ = checkpoint::remove(&part).and_then(|()| storage::remove_folder(storage::folder_of(&part)));
+            }
+        }
+        outcome
     }
 
     /// The state file changes only once the new checkpoint is whole, and old ones go only once it no longer lists them.
@@ -251,6 +262,19 @@ impl Entry {
         );
         Ok(())
     }
+}
+
+/// The variables that all workers share and checkpoints keep.
+pub(crate) fn global_variables(graph: &Graph) -> Vec<Variable<'_>> {
+    let (mut variables, others) =
+        (graph.variables(), [LOCAL_VARIABLES, COORDINATION].map(|name| graph.collection(name)));
+    variables.retain(|variable| !others.iter().any(|handles| handles.contains(&variable.handle())));
+    variables
+}
+
+fn keyed<'g>(variables: &[Variable<'g>]) -> Vec<(String, Variable<'g>)> {
+    let key = |variable: Variable<'g>| variable.saved_slice().map_or_else(|| variable.name(), |(whole, _)| whole);
+    variables.iter().map(|&variable| (key(variable), variable)).collect()
 }
 
 /// A folder stands for its latest checkpoint.
