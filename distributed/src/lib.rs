@@ -12,6 +12,7 @@ mod options;
 mod peer;
 mod proto;
 mod request_ids;
+mod resolver;
 mod runtime;
 mod server;
 mod service;
@@ -19,6 +20,9 @@ mod worker;
 
 pub use client::{connect, connect_with, reset, reset_with};
 pub use cluster::ClusterSpec;
+#[cfg(feature = "tls")]
+pub use grpc::Tls;
 pub use grpc::Traffic;
 pub use options::{ConnectOptions, ServerOptions};
+pub use resolver::ClusterTask;
 pub use server::Server;

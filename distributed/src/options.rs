@@ -108,6 +108,13 @@ impl ServerOptions {
         self.security.token = Some(Token(token.into()));
         self
     }
+
+    /// Encrypts every connection, and has both sides prove who they are.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, tls: crate::Tls) -> ServerOptions {
+        self.security.tls = Some(tls);
+        self
+    }
 }
 
 /// How a remote session is set up.
@@ -157,6 +164,13 @@ impl ConnectOptions {
     /// Presents the secret that the servers were given.
     pub fn token(mut self, token: impl Into<String>) -> ConnectOptions {
         self.security.token = Some(Token(token.into()));
+        self
+    }
+
+    /// Encrypts every connection, and has both sides prove who they are.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, tls: crate::Tls) -> ConnectOptions {
+        self.security.tls = Some(tls);
         self
     }
 }

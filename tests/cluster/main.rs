@@ -4,6 +4,8 @@ mod faults;
 mod guards;
 mod sessions;
 mod spanning;
+#[cfg(feature = "tls")]
+mod tls;
 mod training;
 
 use std::net::TcpListener;

@@ -9,6 +9,8 @@ mod outgoing;
 mod security;
 mod server;
 mod status;
+#[cfg(feature = "tls")]
+mod tls;
 mod traffic;
 
 use std::time::Duration;
@@ -19,6 +21,8 @@ pub use outgoing::Outgoing;
 pub use security::Security;
 pub use server::{Reply, Service, serve};
 pub use status::{from_wire, to_wire};
+#[cfg(feature = "tls")]
+pub use tls::Tls;
 use tokio::net::TcpStream;
 pub use traffic::{Meter, Traffic};
 

@@ -15,10 +15,16 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 #[derive(Clone, Debug, Default)]
 pub struct Security {
     pub token: Option<Token>,
+    #[cfg(feature = "tls")]
+    pub tls: Option<super::Tls>,
 }
 
 impl Security {
     pub fn authenticates(&self) -> bool {
+        #[cfg(feature = "tls")]
+        if self.tls.is_some() {
+            return true;
+        }
         self.token.is_some()
     }
 
@@ -45,10 +51,19 @@ impl Security {
     }
 
     pub(super) async fn accept(&self, socket: TcpStream) -> Result<Box<dyn Stream>> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.accept(socket).await;
+        }
         Ok(Box::new(socket))
     }
 
-    pub(super) async fn connect(&self, socket: TcpStream, _host: &str) -> Result<Box<dyn Stream>> {
+    #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
+    pub(super) async fn connect(&self, socket: TcpStream, host: &str) -> Result<Box<dyn Stream>> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.connect(socket, host).await;
+        }
         Ok(Box::new(socket))
     }
 }

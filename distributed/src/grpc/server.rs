@@ -53,8 +53,10 @@ pub async fn serve(listener: TcpListener, service: Arc<impl Service>, stop: impl
                 Ok((socket, from)) => {
                     let service = Arc::clone(&service);
                     connections.spawn(async move {
-                        if let Err(error) = converse(socket, service).await {
-                            tracing::debug!(%from, cause = error.message(), "connection ended");
+                        match converse(socket, service).await {
+                            Err(error) if error.code() == Code::Unauthenticated => tracing::warn!(%from, cause = error.message(), "caller refused"),
+                            Err(error) => tracing::debug!(%from, cause = error.message(), "connection ended"),
+                            Ok(()) => {}
                         }
                     });
                 }
