@@ -124,3 +124,14 @@ fn the_session_of_a_vanished_master_is_freed() -> Result<()> {
     until("the session is gone", || cluster.servers().all(|server| server.open_sessions() == 0));
     Ok(())
 }
+
+#[test]
+fn a_step_that_starts_from_a_default_on_a_dead_task_fails() -> Result<()> {
+    let (mut cluster, g) = (Cluster::start(1, 1)?, tensorweir::graph());
+    let seven = g.device(PS, || ops::placeholder_with_default("three", g.constant(3), []) * 2) + 1;
+    let session = cluster.connect(&g)?;
+    assert_eq!(session.run(&[], seven)?, 7.into());
+    cluster.kill("ps", 0);
+    assert_names_ps(session.run(&[], seven).unwrap_err(), Code::Unavailable);
+    Ok(())
+}

@@ -7,7 +7,7 @@ use tensorweir_core::{Bytes, DType, DTypes, DeviceSpec, PartialShape, Tensor};
 
 use super::facts::Facts;
 use super::rewrite::{identity, is_identity, push_constant, rebuild, worth_awaiting};
-use crate::plan::{StepGraph, StepNode};
+use crate::plan::{Planning, StepGraph, StepNode};
 
 /// The bound on the inputs of a node, and that on its outputs. Planning cannot be cancelled, and plans are kept.
 const MOST_BYTES_PER_NODE: usize = 256 << 10;
@@ -15,13 +15,17 @@ const MOST_BYTES_PER_STEP: usize = 16 << 20;
 /// Arithmetic on shapes is folded even if the size of its result shows only afterwards.
 const MOST_BYTES_OF_SHAPES: usize = 256;
 
-pub(super) fn fold(step: &mut StepGraph, feeds_are_checked: bool, pool: &ThreadPool) {
+pub(super) fn fold(step: &mut StepGraph, feeds_are_checked: bool, planning: &Planning) {
+    let pool = &*planning.pool;
+    // TensorFlow folds no default, so programs for clusters use one to make sure that a value crosses the network.
+    let keeps_defaults = planning.devices.iter().any(|device| device.job() != Some("localhost"));
     let _mode = FlushDenormals::begin();
     let (follows_flow, mut facts) = (step.follows_flow(), Facts::new(step, feeds_are_checked));
     let mut bytes_left = MOST_BYTES_PER_STEP;
     rebuild(step, |step, old, node| {
         let is_understood = facts.add(&node, follows_flow[old]);
-        if !is_understood || node.op().is_stateful() || node.inputs.is_empty() || is_identity(&node) {
+        let is_kept = keeps_defaults && node.op().name() == "PlaceholderWithDefault";
+        if is_kept || !is_understood || node.op().is_stateful() || node.inputs.is_empty() || is_identity(&node) {
             return step.push(node);
         }
         let Some(values) = measured(&node, &facts).or_else(|| computed(&node, &facts, pool, &mut bytes_left)) else {

@@ -37,7 +37,7 @@ pub(super) fn optimize(mut step: StepGraph, caller: Option<&StepNode>, planning:
         match pass {
             Pass::Inline => inline::inline_calls(&mut step, planning),
             Pass::Identities => identities::bypass_identities(&mut step),
-            Pass::Fold => fold::fold(&mut step, feeds_are_checked, &planning.pool),
+            Pass::Fold => fold::fold(&mut step, feeds_are_checked, planning),
             Pass::Simplify => simplify::simplify(&mut step, feeds_are_checked),
             Pass::Duplicates => duplicates::merge_duplicates(&mut step),
             Pass::DeadNodes => remove_dead_nodes(&mut step),
