@@ -11,6 +11,8 @@ mod master;
 mod options;
 mod peer;
 mod proto;
+#[cfg(test)]
+mod protocol_tests;
 mod request_ids;
 mod resolver;
 mod runtime;

@@ -88,3 +88,83 @@ fn ctrl_c_saves_and_the_resumed_run_ends_with_the_same_bits() {
     let model = |run: &str| fs::read(folder.join(run).join("model.pb")).unwrap();
     assert!(model("stopped") == model("whole"));
 }
+
+#[cfg(target_os = "linux")]
+mod on_a_cluster {
+    use std::io::{BufRead, BufReader};
+    use std::os::unix::process::CommandExt;
+    use std::process::Stdio;
+
+    use super::*;
+
+    const MODES: [&str; 2] = ["--data rows --ps 2 --workers 2", "--data rows --ps 2 --workers 2 --sync"];
+
+    /// How many of the four processes that the launcher has announced still run. A zombie has no program.
+    fn tasks_alive(text: &str) -> usize {
+        let ids = text.lines().filter_map(|line| line.split_once(" is process ")?.1.split(' ').next());
+        let ids: Vec<_> = ids.collect();
+        assert_eq!(ids.len(), 4, "{text}");
+        ids.iter().filter(|id| fs::read_link(format!("/proc/{id}/exe")).is_ok()).count()
+    }
+
+    /// Signals the launcher's process group after the first epoch, as a terminal does.
+    fn interrupt(folder: &Path, flags: &str, signal: &str) -> (Option<i32>, String) {
+        let mut command = demo(folder, &format!("{flags} --epochs 1000"));
+        let mut child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+        let (mut output, mut text) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+        while !text.contains("\nepoch ") {
+            assert_ne!(output.read_line(&mut text).unwrap(), 0, "{text}");
+        }
+        let running = tasks_alive(&text);
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -{signal} -{}", child.id())]).status().unwrap().success()
+        );
+        while output.read_line(&mut text).unwrap() > 0 {}
+        assert_eq!(running, 4);
+        (child.wait().unwrap().code(), text)
+    }
+
+    fn folder_with_data() -> tempfile::TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        write_data(&folder.path().join("rows"), 500);
+        folder
+    }
+
+    #[test]
+    fn it_learns_and_leaves_no_process() {
+        for flags in MODES {
+            let folder = folder_with_data();
+            let (status, text) = finish(demo(folder.path(), &format!("{flags} --epochs 8")));
+            assert!(status == 0 && text.ends_with("test accuracy 1.0000\n"), "{flags}: {text}");
+            assert_eq!(tasks_alive(&text), 0);
+            let trace = fs::read_to_string(folder.path().join("logs/rows/trace.json")).unwrap();
+            for task in ["ps/replica:0/task:0", "ps/replica:0/task:1", "worker/replica:0/task:0"] {
+                assert!(trace.contains(task), "{flags}: the trace lacks {task}");
+            }
+        }
+    }
+
+    #[test]
+    fn ctrl_c_saves_and_leaves_no_process() -> tensorweir::Result<()> {
+        for flags in MODES {
+            let folder = folder_with_data();
+            let (code, text) = interrupt(folder.path(), flags, "INT");
+            assert!(code == Some(130) && text.contains("stopped and saved"), "{flags}: {code:?} {text}");
+            assert_eq!(tasks_alive(&text), 0);
+            let saved = train::load_checkpoint(train::latest_checkpoint(folder.path().join("logs/rows"))?.unwrap())?;
+            assert!(saved.tensor("global_step")?.scalar::<i64>()? >= 5);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn the_tasks_of_a_killed_launcher_end_by_themselves() {
+        let folder = folder_with_data();
+        let (code, text) = interrupt(folder.path(), MODES[1], "KILL");
+        let are_gone = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            tasks_alive(&text) == 0
+        };
+        assert!(code.is_none() && (0..9000).any(are_gone), "{text}");
+    }
+}
