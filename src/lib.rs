@@ -135,6 +135,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/data.md")]
 #[cfg_attr(feature = "distributed", doc = include_str!("../docs/cluster.md"))]
+#[cfg_attr(feature = "distributed", doc = include_str!("../docs/cluster-training.md"))]
 #[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/tensorboard.md")]
