@@ -74,6 +74,13 @@ pub mod trace {
     pub use tensorweir_session::{Activity, NodeTrace, Trace, Tracer, Transfer};
 }
 
+/// TPUs, GPUs and compiled graphs, through XLA. Start at [`Accelerator`](xla::Accelerator).
+pub mod xla {
+    pub use tensorweir_ops::control::{cross_replica_sum, cross_replica_sum_in_groups, replica_id, replicate};
+    pub use tensorweir_session::{CompiledCluster, CompiledStep, HostOp, Report, compile_for_tpu};
+    pub use tensorweir_xla::{Accelerator, Core, MemoryUse, Plugin, Topology, TpuCompiler, Wheel};
+}
+
 /// What it takes to define an op of your own. Start at [`Op`](custom::Op).
 pub mod custom {
     pub use tensorweir_core::graph::{FunctionBody, Input, NodeBuilder};

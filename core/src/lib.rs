@@ -5,6 +5,7 @@ mod dtype;
 mod error;
 pub mod formats;
 pub mod graph;
+pub mod hlo;
 pub mod op;
 mod partial_shape;
 pub mod proto;

@@ -132,6 +132,7 @@ impl Host {
         graph.import(graph_def)?;
         let request = Request { targets: (0..graph.node_count()).collect(), ..Request::default() };
         let step = plan::lowered(graph.store(), &request, &mut Placer::new(&self.0.planning, 0), "")?;
+        let step = plan::clusters::form(step, plan::Level::Function, &self.0.planning)?;
         Ok(CompiledPart(Arc::new(Program::compile(step, &self.0)?)))
     }
 }
@@ -162,7 +163,7 @@ pub struct RunSettings<'a> {
 }
 
 impl<'a> RunSettings<'a> {
-    pub fn of(RunOptions { timeout, cancel, tracer, checks_numerics }: &'a RunOptions) -> RunSettings<'a> {
+    pub fn of(RunOptions { timeout, cancel, tracer, checks_numerics, .. }: &'a RunOptions) -> RunSettings<'a> {
         RunSettings {
             timeout: *timeout,
             cancel: cancel.as_ref(),

@@ -18,6 +18,7 @@ mod request;
 mod runnable;
 mod session;
 mod trace;
+mod xla;
 
 pub use callable::Callable;
 pub use fetches::{Fetched, Fetches, NamedTarget, TensorId, target};
@@ -28,3 +29,4 @@ pub use pipeline::{Elements, Pipeline};
 pub use plan::{Pass, Placement};
 pub use session::Session;
 pub use trace::{Activity, NodeTrace, Trace, Tracer, Transfer};
+pub use xla::{CompiledCluster, CompiledStep, HostOp, Report, compile_for_tpu};

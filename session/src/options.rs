@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use tensorweir_core::runtime::CancelToken;
 
-use crate::{Pass, Tracer};
+use tensorweir_xla::Accelerator;
+
+use crate::{Pass, Report, Tracer};
 
 /// How a session is set up.
 #[derive(Clone, Debug)]
@@ -18,6 +20,10 @@ pub struct SessionOptions {
     pub(crate) optimize: bool,
     pub(crate) disabled_passes: Vec<Pass>,
     pub(crate) dump_folder: Option<PathBuf>,
+    pub(crate) accelerators: Vec<Accelerator>,
+    pub(crate) jit: bool,
+    pub(crate) multiplies_in_bfloat16: bool,
+    pub(crate) compile_cache: Option<PathBuf>,
 }
 
 /// How the nodes of a run are spread over threads. Results are the same in every mode.
@@ -44,6 +50,10 @@ impl Default for SessionOptions {
             optimize: true,
             disabled_passes: Vec::new(),
             dump_folder: None,
+            accelerators: Vec::new(),
+            jit: false,
+            multiplies_in_bfloat16: false,
+            compile_cache: None,
         }
     }
 }
@@ -66,7 +76,36 @@ impl SessionOptions {
         SessionOptions { threads: Some(threads), ..self }
     }
 
-    /// Whether a node that asks for an absent device runs on another one, instead of failing the run.
+    /// Adds the devices of an accelerator, in place of any others of their type.
+    #[must_use]
+    pub fn accelerator(mut self, accelerator: &Accelerator) -> SessionOptions {
+        self.accelerators.retain(|other| other.device_type() != accelerator.device_type());
+        self.accelerators.push(accelerator.clone());
+        self
+    }
+
+    /// Whether XLA compiles the nodes on CPUs too, as far as it can. That needs a plugin: see [`Accelerator::for_jit`].
+    #[must_use]
+    pub fn jit(self, jit: bool) -> SessionOptions {
+        SessionOptions { jit, ..self }
+    }
+
+    /// Whether XLA rounds the `float32` operands of matrix products and convolutions to `bfloat16`, as a TPU needs for
+    /// its full speed. Sums, variables and all other ops stay `float32`.
+    #[must_use]
+    pub fn bfloat16(self, multiplies_in_bfloat16: bool) -> SessionOptions {
+        SessionOptions { multiplies_in_bfloat16, ..self }
+    }
+
+    /// Keeps up to 2 GiB of what XLA compiles in this local folder, for later processes. The files are machine code, so
+    /// nobody untrusted may be able to write there.
+    #[must_use]
+    pub fn compile_cache(self, folder: impl Into<PathBuf>) -> SessionOptions {
+        SessionOptions { compile_cache: Some(folder.into()), ..self }
+    }
+
+    /// Whether a node runs on another device, instead of failing the run, if it asks for one that is absent or that
+    /// cannot run it.
     #[must_use]
     pub fn soft_placement(self, soft_placement: bool) -> SessionOptions {
         SessionOptions { soft_placement, ..self }
@@ -112,12 +151,13 @@ pub struct RunOptions {
     pub(crate) cancel: Option<CancelToken>,
     pub(crate) tracer: Option<Tracer>,
     pub(crate) checks_numerics: bool,
+    pub(crate) report: Option<Report>,
 }
 
 impl RunOptions {
     /// No timeout, cancellation, tracing or checks.
     pub const fn new() -> RunOptions {
-        RunOptions { timeout: None, cancel: None, tracer: None, checks_numerics: false }
+        RunOptions { timeout: None, cancel: None, tracer: None, checks_numerics: false, report: None }
     }
 
     /// Fails the run with `DeadlineExceeded` if it is unfinished after this long.
@@ -136,6 +176,12 @@ impl RunOptions {
     #[must_use]
     pub fn traced_by(self, tracer: &Tracer) -> RunOptions {
         RunOptions { tracer: Some(tracer.clone()), ..self }
+    }
+
+    /// Records in `report` what ran in XLA and what did not. The tasks of a remote session report nothing.
+    #[must_use]
+    pub fn reported_to(self, report: &Report) -> RunOptions {
+        RunOptions { report: Some(report.clone()), ..self }
     }
 
     /// Whether the first NaN or infinity in a feed or a node's output fails the run with `InvalidArgument`, naming

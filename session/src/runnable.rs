@@ -8,7 +8,7 @@ use tensorweir_core::{Result, Tensor};
 use crate::RunOptions;
 use crate::cluster::Runner;
 use crate::execute::{Environment, FeedCheck, Program};
-use crate::plan::{self, FedTensor, StepGraph};
+use crate::plan::{self, FedTensor, Level, StepGraph};
 
 #[derive(Clone)]
 pub(crate) enum Runnable {
@@ -21,7 +21,10 @@ impl Runnable {
     pub fn new(step: StepGraph, store: &GraphStore, environment: &Environment) -> Result<Runnable> {
         let Environment { planning, dispatcher, .. } = environment;
         let Some(dispatcher) = dispatcher else {
-            return Ok(Runnable::Here(Arc::new(Program::compile(plan::finish(step, planning), environment)?)));
+            return Ok(Runnable::Here(Arc::new(Program::compile(
+                plan::finish(step, Level::Step, planning)?,
+                environment,
+            )?)));
         };
         let (feeds, incarnations) =
             (step.feeds.clone(), Vec::from_iter(dispatcher.devices().iter().map(|device| device.1)));

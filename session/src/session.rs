@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use tensorweir_core::graph::GraphStore;
 use tensorweir_core::runtime::Device;
 use tensorweir_core::{DeviceSpec, Feed, Graph, Result, ensure};
+use tensorweir_xla::Accelerator;
 
 use crate::cluster::{Dispatcher, Remote};
 use crate::execute::Environment;
@@ -40,6 +41,12 @@ enum Planner {
     Remote(Arc<dyn Remote>),
 }
 
+/// So many devices of each type.
+pub(crate) fn local_devices<'a>(counts: impl Iterator<Item = (&'a str, usize)>) -> Result<Vec<Device>> {
+    let names = counts.flat_map(|(kind, count)| (0..count).map(move |index| format!("{kind}:{index}")));
+    names.map(|name| format!("/job:localhost/replica:0/task:0/device:{name}").parse().map(Device::new)).collect()
+}
+
 impl Session {
     /// A session with one CPU device. It fails on a building mistake that has not been reported yet.
     pub fn new(graph: &Graph) -> Result<Session> {
@@ -53,9 +60,11 @@ impl Session {
             let fits = (1..=MOST_DEVICES_OR_THREADS).contains(&count);
             ensure!(fits, InvalidArgument, "a session has 1 to {MOST_DEVICES_OR_THREADS} {what}, not {count}");
         }
-        let name = |index| format!("/job:localhost/replica:0/task:0/device:CPU:{index}").parse();
-        let names: Vec<DeviceSpec> = (0..options.cpu_devices).map(name).collect::<Result<_>>()?;
-        Ok(Session::planning_in(graph, Environment::new(names.into_iter().map(Device::new).collect(), options)))
+        let jit = options.jit.then(Accelerator::for_jit).transpose()?;
+        let options = jit.iter().fold(options.clone(), SessionOptions::accelerator);
+        let others = options.accelerators.iter().map(|own| (own.device_type(), own.topology().cores().len()));
+        let devices = local_devices(std::iter::once(("CPU", options.cpu_devices)).chain(others))?;
+        Ok(Session::planning_in(graph, Environment::new(devices, &options)))
     }
 
     /// The session of a master, which plans for the devices of its tasks.

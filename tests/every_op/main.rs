@@ -4,6 +4,8 @@
 
 mod containers;
 mod draw;
+#[cfg(feature = "xla")]
+mod lowerings;
 mod pipelines;
 
 use std::time::Duration;
@@ -33,11 +35,33 @@ struct Trial<'g> {
     attrs: Attrs,
     feeds: Vec<Feed>,
     setup: Vec<Operation<'g>>,
+    variables: Vec<Variable<'g>>,
     operands: Vec<Tensor>,
     may_wait: bool,
 }
 
 impl<'g> Trial<'g> {
+    fn new(graph: &'g Graph, op: &Op, seed: u64) -> Trial<'g> {
+        let (feeds, setup, variables, operands) = Default::default();
+        Trial {
+            graph,
+            draw: Draw::new(seed),
+            attrs: Attrs::new(),
+            feeds,
+            setup,
+            variables,
+            operands,
+            may_wait: op.may_wait(),
+        }
+    }
+
+    fn describe(&self, op: &Op, seed: u64) -> String {
+        let attrs: Vec<_> = self.attrs.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let operands: Vec<_> =
+            self.operands.iter().map(|value| format!("{}{}", value.shape(), value.summary(6))).collect();
+        format!("{} seed {seed}: {} on {}", op.name(), attrs.join(" "), operands.join(", "))
+    }
+
     fn operand(&mut self, op: &Op, dtype: DType, is_ref: bool) -> Output<'g> {
         let special =
             if is_about_pipelines(op) { self.pipeline_operand(dtype) } else { self.container(op, dtype, is_ref) };
@@ -60,6 +84,7 @@ impl<'g> Trial<'g> {
             let node = g.node_of(if is_ref { "VariableV2" } else { "VarHandleOp" });
             let variable = Variable::from_handle(node.attr("dtype", held).attr("shape", shape).output()).unwrap();
             self.setup.push(variable.assign(value));
+            self.variables.push(variable);
             return variable.handle();
         }
         if self.draw.rng.random() {
@@ -101,25 +126,16 @@ impl<'g> Trial<'g> {
     }
 }
 
+fn first_seed(op: &Op) -> u64 {
+    op.name().bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 1_000_000
+}
+
 /// Returns whether the op ran, or a description of its fault.
 fn try_once(op: &'static Op, seed: u64, is_verbose: bool) -> Result<bool, String> {
-    let (graph, draw) = (tensorweir::graph(), Draw::new(seed));
-    let mut trial = Trial {
-        graph: &graph,
-        draw,
-        attrs: Attrs::new(),
-        feeds: Vec::new(),
-        setup: Vec::new(),
-        operands: Vec::new(),
-        may_wait: op.may_wait(),
-    };
+    let graph = tensorweir::graph();
+    let mut trial = Trial::new(&graph, op, seed);
     let node = trial.build(op);
-    let describe = || {
-        let attrs: Vec<_> = trial.attrs.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let operands: Vec<_> =
-            trial.operands.iter().map(|value| format!("{}{}", value.shape(), value.summary(6))).collect();
-        format!("{} seed {seed}: {} on {}", op.name(), attrs.join(" "), operands.join(", "))
-    };
+    let describe = || trial.describe(op, seed);
     if is_verbose {
         eprintln!("{}", describe());
     }
@@ -145,8 +161,7 @@ fn no_operand_makes_an_op_panic_or_contradict_its_static_shape() {
         registry().ops().into_iter().filter(|op| chosen.as_ref().is_none_or(|name| name == op.name())).collect();
     let try_all = |op: &&'static Op| {
         eprintln!("{}", op.name());
-        let offset =
-            op.name().bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 1_000_000;
+        let offset = first_seed(op);
         // Each pipeline starts threads and runs several steps.
         let trials = if is_about_pipelines(op) { trials / 5 } else { trials };
         (0..trials).try_fold(false, |ran, trial| try_once(op, offset + trial, chosen.is_some()).map(|now| ran || now))

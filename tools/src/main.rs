@@ -17,6 +17,7 @@ mod records;
 mod run;
 mod serve;
 mod signals;
+mod xla;
 
 use std::process::ExitCode;
 

@@ -6,6 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensorweir::model::{LoadOptions, Model};
 use tensorweir::{Graph, Pass, Result, SessionOptions};
 
+use crate::xla::XlaArguments;
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct ModelArguments {
@@ -20,6 +22,8 @@ pub struct ModelArguments {
     /// The number of CPU devices
     #[arg(long, value_name = "N", default_value_t = 1)]
     cpu_devices: usize,
+    #[command(flatten)]
+    pub xla: XlaArguments,
     /// The number of threads [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
@@ -47,7 +51,7 @@ fn pass_by_name() -> impl TypedValueParser<Value = Pass> {
 impl ModelArguments {
     /// Imports the model into `graph`, restores its variables and fills its tables.
     pub fn open(&self, graph: &Graph) -> Result<Model> {
-        let mut options = LoadOptions::new().session(self.session_options());
+        let mut options = LoadOptions::new().session(self.session_options()?);
         if !self.tags.is_empty() {
             options = options.tags(self.tags.iter().filter(|tag| !tag.is_empty()));
         }
@@ -59,7 +63,7 @@ impl ModelArguments {
         Ok(model)
     }
 
-    pub fn session_options(&self) -> SessionOptions {
+    pub fn session_options(&self) -> Result<SessionOptions> {
         let mut options = SessionOptions::new()
             .cpu_devices(self.cpu_devices)
             .soft_placement(self.soft_placement)
@@ -72,6 +76,6 @@ impl ModelArguments {
         if let Some(threads) = self.threads {
             options = options.threads(threads);
         }
-        options
+        self.xla.apply(options)
     }
 }

@@ -15,9 +15,6 @@ pub struct Arguments {
     markdown: bool,
 }
 
-/// No op has a lowering, since there is no XLA compiler to lower to.
-const XLA_SUPPORT: &str = "no";
-
 const NAMED_SETS: [(&str, DTypes); 7] = [
     ("any", DTypes::ANY),
     ("numbers", DTypes::NUMBER),
@@ -38,7 +35,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         let op = registry().find(name)?;
         say!("{op:?}");
         op.declared_attrs().iter().for_each(|attr| say!("  {}", describe(attr)));
-        say!("  gradient: {}; XLA: {XLA_SUPPORT}", gradient(op));
+        say!("  gradient: {}; XLA: {}", gradient(op), xla(op));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -47,7 +44,7 @@ fn print_list() {
     let ops = registry().ops();
     let width = ops.iter().map(|op| op.name().len()).max().unwrap_or(0);
     say!("{:width$}  {:8}  XLA", "Op", "Gradient");
-    ops.iter().for_each(|op| say!("{:width$}  {:8}  {XLA_SUPPORT}", op.name(), gradient(op)));
+    ops.iter().for_each(|op| say!("{:width$}  {:8}  {}", op.name(), gradient(op), xla(op)));
     say!("{} ops", ops.len());
 }
 
@@ -61,7 +58,7 @@ fn print_page() {
     say!("shows an op's inputs, outputs and attributes. Names, defaults and results are TensorFlow's.\n");
     say!("- **Gradient** is `yes`, `none` if no gradient flows through the op by its nature, or `missing` if");
     say!("  differentiating through it is an error.");
-    say!("- **XLA** says whether the op can be compiled with XLA.");
+    say!("- **XLA** says whether the op can be part of an [XLA cluster](xla.md).");
     say!(
         "- **Types** are the element types that each type attribute takes. `floats` are float16, bfloat16, float32 and"
     );
@@ -72,7 +69,7 @@ fn print_page() {
     for op in ops {
         let typed = op.declared_attrs().iter().filter_map(|attr| Some((attr.name(), attr.allowed_dtypes()?)));
         let types: Vec<_> = typed.map(|(name, allowed)| format!("{name}: {}", set_name(allowed))).collect();
-        say!("| {} | {} | {XLA_SUPPORT} | {} |", op.name(), gradient(op), types.join("; "));
+        say!("| {} | {} | {} | {} |", op.name(), gradient(op), xla(op), types.join("; "));
     }
 }
 
@@ -82,6 +79,10 @@ fn gradient(op: &Op) -> &'static str {
         Differentiation::Blocked => "none",
         _ => "missing",
     }
+}
+
+fn xla(op: &Op) -> &'static str {
+    if op.runs_in_xla() { "yes" } else { "no" }
 }
 
 fn describe(attr: &Attr) -> String {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::infer::{infer_shapes, infer_types};
-use super::node::{COLOCATION_ATTR, COLOCATION_PREFIX};
+use super::node::{COLOCATION_ATTR, COLOCATION_PREFIX, JIT_ATTR};
 use super::scope::check_name;
 use super::{Graph, Handle, Input, Node, NodeId, Operand, Operation, Origin, Output, Port};
 use crate::op::signature::Arg;
@@ -196,6 +196,7 @@ impl<'g> NodeBuilder<'g> {
             let classes = scope.colocated_with.iter().map(|name| format!("{COLOCATION_PREFIX}{name}"));
             node.attrs.set(COLOCATION_ATTR, classes.collect::<Vec<_>>());
         }
+        scope.jit.into_iter().for_each(|compiles| node.attrs.set(JIT_ATTR, compiles));
         drop(scope);
         match complete(graph, &mut node, args).and_then(|()| graph.run_if_eager(graph.node_count(), &mut node)) {
             Ok(()) => Ok(graph.store.write().push(node)),

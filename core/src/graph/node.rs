@@ -45,6 +45,12 @@ impl OutputInfo {
         OutputInfo { dtype, is_typed: true, is_ref, shape: PartialShape::UNKNOWN, known: None }
     }
 
+    /// The same output, with this much known of its value.
+    #[must_use]
+    pub fn knowing(self, known: Known) -> OutputInfo {
+        OutputInfo { known: Some(Box::new(known)), ..self }
+    }
+
     /// What is known of the value.
     pub fn known(&self) -> &Known {
         self.known.as_deref().unwrap_or(&Known::Nothing)
@@ -117,6 +123,12 @@ impl Node {
         input < 64 && self.ref_inputs >> input & 1 == 1
     }
 
+    /// Whether the node asks to be compiled by XLA, or asks not to be.
+    pub fn wants_jit(&self) -> Option<bool> {
+        let flag = |name| self.attrs.value(name).map(|value| *value == true.into());
+        flag("_XlaMustCompile").filter(|&must| must).or(flag(JIT_ATTR))
+    }
+
     /// The names of the nodes that this one must share a device with.
     pub fn colocated_with(&self) -> Vec<String> {
         if self.attrs.value(COLOCATION_ATTR).is_none() {
@@ -127,5 +139,6 @@ impl Node {
     }
 }
 
+pub(crate) const JIT_ATTR: &str = "_XlaCompile";
 pub(crate) const COLOCATION_ATTR: &str = "_class";
 pub(crate) const COLOCATION_PREFIX: &str = "loc:@";

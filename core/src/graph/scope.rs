@@ -19,6 +19,8 @@ pub(super) struct Scope {
     pub replica: Option<Replica>,
     pub controls: Vec<Handle>,
     pub colocated_with: Vec<Arc<str>>,
+    /// Whether new nodes ask to be compiled by XLA, or ask not to be.
+    pub jit: Option<bool>,
     /// Stands in for the caller's location, which does not reach into closures and gradient functions.
     pub origin: Option<Origin>,
     /// The closures that are being turned into functions, outermost first.
@@ -88,6 +90,11 @@ impl Graph {
         self.scope.borrow().name_prefix.clone()
     }
 
+    /// What the enclosing device scopes ask for.
+    pub fn current_device(&self) -> DeviceSpec {
+        DeviceSpec::clone(&self.scope.borrow().device)
+    }
+
     /// The prefix that the enclosing variable scopes give to variables.
     pub fn variable_prefix(&self) -> String {
         self.scope.borrow().variable_prefix.clone()
@@ -128,6 +135,13 @@ impl Graph {
         build()
     }
 
+    /// Runs `build` with new nodes compiled by XLA, or kept from it, whatever the session's `jit` says. Their gradients
+    /// follow them.
+    pub fn jit_scope<R>(&self, compiles: bool, build: impl FnOnce() -> R) -> R {
+        let _scope = self.enter(|scope| scope.jit = Some(compiles));
+        build()
+    }
+
     /// Runs `build` free of the enclosing control dependencies, branches and loops, as the making of a variable needs.
     pub fn init_scope<R>(&self, build: impl FnOnce() -> R) -> R {
         let _scope = self.enter(|scope| {
@@ -152,6 +166,7 @@ impl Graph {
         let _scope = self.enter(|scope| {
             if let Some(node) = node.node() {
                 scope.origin = Some(node.origin.clone());
+                scope.jit = node.wants_jit().or(scope.jit);
                 let is_in_a_job = node.device.job().is_some();
                 scope.device =
                     if is_in_a_job { Arc::clone(&node.device) } else { Arc::new(node.device.within(&scope.device)) };

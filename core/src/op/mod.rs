@@ -1,10 +1,11 @@
-//! How an op is described: signature, shape function, kernel and gradient, side by side.
+//! How an op is described: signature, shape function, kernel, gradient and lowering, side by side.
 
 mod attr;
 mod attr_value;
 mod gradient;
 mod kernel;
 mod kernel_context;
+pub mod lowering;
 mod registry;
 mod shape_context;
 pub(crate) mod signature;
@@ -16,6 +17,8 @@ pub use attr_value::{AttrValue, Attrs, FromAttr, OpaqueAttr};
 pub use gradient::{Grad, GradientContext, IndexedSlices};
 pub use kernel::{Done, Kernel, KernelBody, KernelSetup, catch_panic};
 pub use kernel_context::{InputSlot, KernelContext};
+pub use lowering::{Item, Lowering};
+use lowering::{Lower, LowerFn, LowerOneFn};
 pub use registry::Registry;
 pub use shape_context::{Known, ShapeContext};
 
@@ -63,6 +66,7 @@ pub struct Op {
     pub(crate) known: Option<KnownFn>,
     kernel: KernelFn,
     gradient: Differentiation,
+    lowering: Option<Lower>,
     stateful: bool,
     waits: bool,
     needs_no_other_node: bool,
@@ -93,6 +97,7 @@ impl Op {
             known: None,
             kernel: |_| bail!(Unimplemented, "the op has no kernel"),
             gradient: Differentiation::Missing,
+            lowering: None,
             stateful: false,
             waits: false,
             needs_no_other_node: false,
@@ -130,9 +135,9 @@ impl Op {
         Op { known: Some(known), ..self }
     }
 
-    /// Sets the kernel factory.
+    /// Sets the kernel factory. An op that began as a sibling of a standard one then no longer runs in XLA as that does.
     pub const fn kernel(self, kernel: KernelFn) -> Op {
-        Op { kernel, ..self }
+        Op { kernel, lowering: None, ..self }
     }
 
     /// Sets the gradient.
@@ -143,6 +148,18 @@ impl Op {
     /// Declares that no gradient flows through the op, as for a comparison or a shape.
     pub const fn no_gradient(self) -> Op {
         Op { gradient: Differentiation::Blocked, ..self }
+    }
+
+    /// Sets how XLA computes the op's only output.
+    #[doc(hidden)]
+    pub const fn lowering(self, lowering: LowerOneFn) -> Op {
+        Op { lowering: Some(Lower::One(lowering)), ..self }
+    }
+
+    /// Sets how XLA computes the op, whatever its outputs are.
+    #[doc(hidden)]
+    pub const fn lowering_all(self, lowering: LowerFn) -> Op {
+        Op { lowering: Some(Lower::All(lowering)), ..self }
     }
 
     /// Declares that the op has effects or depends on more than its inputs, so it is never computed ahead of time.
@@ -205,6 +222,29 @@ impl Op {
     /// See [`waits`](Op::waits).
     pub const fn may_wait(&self) -> bool {
         self.waits
+    }
+
+    /// Whether nodes of the op can be part of an XLA cluster.
+    pub fn runs_in_xla(&self) -> bool {
+        self.lowering.is_some() || self.is_control() || self.name == "WeirReplicate"
+    }
+
+    /// Whether the op is a call, a conditional or a loop, which the session carries out.
+    #[doc(hidden)]
+    pub fn is_control(&self) -> bool {
+        let name = self.name.trim_start_matches("Stateless").trim_start_matches("Stateful");
+        matches!(name, "PartitionedCall" | "If" | "Case" | "While")
+    }
+
+    #[doc(hidden)]
+    pub fn lower<'b>(&self, cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
+        let outputs = catch_panic(|| match self.lowering {
+            Some(Lower::One(lower)) => Ok(vec![lower(cx)?.into()]),
+            Some(Lower::All(lower)) => lower(cx),
+            None => bail!(Unimplemented, "the op has no lowering"),
+        });
+        // A stand-in for a mistake may be what has made the lowering fail.
+        cx.builder().check().and(outputs)
     }
 
     #[doc(hidden)]

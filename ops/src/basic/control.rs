@@ -4,7 +4,8 @@ use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&NO_OP, &ASSERT];
 
-static NO_OP: Op = Op::new("NoOp").kernel(|_| Ok(Kernel::new(|_| Ok(())))).no_gradient();
+static NO_OP: Op =
+    Op::new("NoOp").kernel(|_| Ok(Kernel::new(|_| Ok(())))).lowering_all(|_| Ok(Vec::new())).no_gradient();
 
 static ASSERT: Op = Op::new("Assert")
     .inputs(&["condition: bool", "data: T"])

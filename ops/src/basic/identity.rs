@@ -19,6 +19,7 @@ pub(crate) static IDENTITY: Op = Op::new("Identity")
             Ok(())
         }))
     })
+    .lowering_all(|cx| Ok(cx.items().to_vec()))
     .gradient(pass_gradient);
 
 /// Each input gets the gradient of the output at its position, dense or not.

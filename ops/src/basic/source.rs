@@ -11,6 +11,7 @@ static CONST: Op = Op::new("Const")
     .shape(|cx| Ok(vec![value_of(cx.attrs())?.shape().into()]))
     .known(|cx, _| value_of(cx.attrs()).map_or(Known::Nothing, Known::Value))
     .kernel(|setup| Ok(Kernel::constant(value_of(setup.attrs())?)))
+    .lowering_all(|cx| Ok(vec![value_of(cx.attrs())?.into()]))
     .no_gradient();
 
 fn value_of(attrs: &Attrs) -> Result<Tensor> {
@@ -46,6 +47,7 @@ static PLACEHOLDER_WITH_DEFAULT: Op = Op::new("PlaceholderWithDefault")
             Ok(default)
         }))
     })
+    .lowering_all(|cx| Ok(cx.items().to_vec()))
     .gradient(pass_gradient);
 
 /// A placeholder that takes the value of `default` in the runs that do not feed it.

@@ -105,6 +105,7 @@ pub(super) static FAKE_PARAM: Op = Op::new("FakeParam")
     .outputs(&["output: dtype"])
     .attrs(&[Attr::dtype("dtype", DTypes::ANY), Attr::shape("shape")])
     .kernel(|setup| Ok(Kernel::constant(Tensor::try_zeros(setup.attr("dtype")?, Shape::SCALAR)?)))
+    .lowering_all(|_| Ok(vec![Item::Unset]))
     .no_gradient();
 
 static TO_BOOL: Op = Op::new("ToBool")
@@ -113,6 +114,7 @@ static TO_BOOL: Op = Op::new("ToBool")
     .attrs(&[Attr::dtype("T", DTypes::ANY)])
     .shape(shapes::scalars)
     .kernel(|_| Ok(Kernel::single(|cx| Ok(truth_of(cx.input(0))?.into()))))
+    .lowering_all(|cx| Ok(vec![truth_of_item(&cx.items()[0])?]))
     .no_gradient();
 
 /// TensorFlow's rule: a scalar is true unless it is zero or the empty string, and any other tensor unless it is empty.
@@ -124,5 +126,16 @@ pub fn truth_of(value: &Tensor) -> Result<bool> {
         DType::Bool => value.scalar(),
         DType::String => Ok(!value.scalar::<Bytes>()?.is_empty()),
         _ => Ok(value.convert(DType::F64)?.scalar::<f64>()? != 0.0),
+    }
+}
+
+/// [`truth_of`] in XLA.
+#[doc(hidden)]
+pub fn truth_of_item<'b>(item: &Item<'b>) -> Result<Item<'b>> {
+    match item {
+        Item::Constant(value) => Ok(Tensor::from(truth_of(value)?).into()),
+        Item::Array(value) if value.rank() > 0 => Ok(Tensor::from(!value.is_empty()).into()),
+        Item::Array(value) => Ok(value.convert(DType::Bool).into()),
+        _ => bail!(Unimplemented, "the condition is not a plain tensor"),
     }
 }

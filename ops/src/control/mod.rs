@@ -8,16 +8,18 @@ mod functional;
 mod loop_gradient;
 mod nest;
 mod repeat;
+mod replicas;
 mod scan;
 
 pub use branch::{call, cond, switch_case};
-pub use functional::truth_of;
+pub use functional::{truth_of, truth_of_item};
 pub use nest::Nest;
 pub use repeat::{LoopOptions, while_loop, while_loop_with};
+pub use replicas::{cross_replica_sum, cross_replica_sum_in_groups, replica_id, replicate};
 pub use scan::{map_fn, scan};
 use tensorweir_core::{Dim, Output, PartialShape, Result, ensure};
 
-pub(crate) static FAMILY: crate::Family = &[frames::OPS, functional::OPS];
+pub(crate) static FAMILY: crate::Family = &[frames::OPS, functional::OPS, replicas::OPS];
 
 /// TensorFlow takes any tensor that is not empty as true, which is never what a caller means, so only scalars choose.
 fn scalar_choice(choice: Output<'_>) -> Result<Output<'_>> {

@@ -11,8 +11,11 @@ use crate::support::prelude::*;
 pub(super) static OPS: &[&Op] =
     &[&ADD, &ADD_V2, &SUB, &MUL, &SQUARED_DIFFERENCE, &POW, &MAXIMUM, &MINIMUM, &ADD_N, &ACCUMULATE_N];
 
-static ADD_V2: Op =
-    BINARY.renamed("AddV2").kernel(add_kernel).gradient(|cx| binary_gradient(cx, |grad, _, _| grad, |grad, _, _| grad));
+static ADD_V2: Op = BINARY
+    .renamed("AddV2")
+    .kernel(add_kernel)
+    .lowering(|cx| Ok(cx.input(0) + cx.input(1)))
+    .gradient(|cx| binary_gradient(cx, |grad, _, _| grad, |grad, _, _| grad));
 
 static ADD: Op = ADD_V2.renamed("Add").attrs(&[Attr::dtype("T", DTypes::NUMBER.with(DType::String))]);
 
@@ -26,11 +29,13 @@ fn add_kernel(setup: &KernelSetup<'_>) -> Result<Kernel> {
 static SUB: Op = BINARY
     .renamed("Sub")
     .kernel(|setup| kernel_for!(setup, T: number => binary(1, T::minus)))
+    .lowering(|cx| Ok(cx.input(0) - cx.input(1)))
     .gradient(|cx| binary_gradient(cx, |grad, _, _| grad, |grad, _, _| -grad));
 
 static MUL: Op = BINARY
     .renamed("Mul")
     .kernel(|setup| kernel_for!(setup, T: number => binary(1, T::times)))
+    .lowering(|cx| Ok(cx.input(0) * cx.input(1)))
     .gradient(|cx| binary_gradient(cx, |grad, _, y| grad * y, |grad, x, _| grad * x));
 
 static SQUARED_DIFFERENCE: Op = BINARY

@@ -13,16 +13,20 @@ pub(super) static ASSIGN_VARIABLE: Op = Op::new("AssignVariableOp")
     .attrs(&[Attr::dtype("dtype", DTypes::ANY), Attr::flag("validate_shape", false)])
     .shape(fitting_shape)
     .kernel(assign_kernel)
+    .lowering_all(lower_assign)
     .stateful()
     .no_gradient();
 
 pub(super) static ASSIGN_ADD_VARIABLE: Op = ASSIGN_VARIABLE
     .renamed("AssignAddVariableOp")
     .attrs(&[Attr::dtype("dtype", DTypes::NUMBER)])
-    .kernel(|setup| update_kernel::<false>(setup.attr("dtype")?));
+    .kernel(|setup| update_kernel::<false>(setup.attr("dtype")?))
+    .lowering_all(lower_update::<false>);
 
-pub(super) static ASSIGN_SUB_VARIABLE: Op =
-    ASSIGN_ADD_VARIABLE.renamed("AssignSubVariableOp").kernel(|setup| update_kernel::<true>(setup.attr("dtype")?));
+pub(super) static ASSIGN_SUB_VARIABLE: Op = ASSIGN_ADD_VARIABLE
+    .renamed("AssignSubVariableOp")
+    .kernel(|setup| update_kernel::<true>(setup.attr("dtype")?))
+    .lowering_all(lower_update::<true>);
 
 pub(super) static ASSIGN: Op = ASSIGN_VARIABLE
     .renamed("Assign")
@@ -35,10 +39,13 @@ pub(super) static ASSIGN_ADD: Op = ASSIGN
     .renamed("AssignAdd")
     .attrs(&[Attr::dtype("T", DTypes::NUMBER), Attr::flag("use_locking", false)])
     .shape(fitting_shape)
-    .kernel(|setup| update_kernel::<false>(setup.attr("T")?));
+    .kernel(|setup| update_kernel::<false>(setup.attr("T")?))
+    .lowering_all(lower_update::<false>);
 
-pub(super) static ASSIGN_SUB: Op =
-    ASSIGN_ADD.renamed("AssignSub").kernel(|setup| update_kernel::<true>(setup.attr("T")?));
+pub(super) static ASSIGN_SUB: Op = ASSIGN_ADD
+    .renamed("AssignSub")
+    .kernel(|setup| update_kernel::<true>(setup.attr("T")?))
+    .lowering_all(lower_update::<true>);
 
 fn fitting_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     if let Known::Contents(dtype, _) = cx.known(0) {
@@ -69,4 +76,40 @@ fn update<T: Arithmetic, const SUBTRACT: bool>(cx: &mut KernelContext<'_>) -> Re
     zip_in_place(&workers(cx), 1, value.as_mut_slice()?, shape, Shaped::new(change.as_slice()?, shape), combine);
     drop(value);
     pass_on_reference(cx)
+}
+
+fn lower_assign<'b>(cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
+    let (variable, new, keep_shape) = (cx.variable(0)?, cx.input(1), cx.attr::<bool>("validate_shape")?);
+    match variable.read() {
+        Ok(old) => {
+            let fits = old.dtype() == new.dtype() && (!keep_shape || old.shape() == new.shape());
+            let held = format!("{}{}", old.dtype(), old.shape());
+            ensure!(fits, InvalidArgument, "the variable holds {held}, not {}{}", new.dtype(), new.shape());
+        }
+        Err(_) => {
+            let shape = variable.declared_shape();
+            ensure!(
+                !keep_shape || shape.admits(&new.shape()),
+                InvalidArgument,
+                "the variable has shape {shape}, not {}",
+                new.shape()
+            );
+        }
+    }
+    variable.write(new);
+    Ok(cx.reference())
+}
+
+fn lower_update<'b, const SUBTRACT: bool>(cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
+    let (variable, change) = (cx.variable(0)?, cx.input(1));
+    let old = variable.read()?;
+    ensure!(
+        old.shape() == change.shape(),
+        InvalidArgument,
+        "the variable has shape {}, not {}",
+        old.shape(),
+        change.shape()
+    );
+    variable.write(if SUBTRACT { old - change } else { old + change });
+    Ok(cx.reference())
 }

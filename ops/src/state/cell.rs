@@ -1,25 +1,69 @@
 //! A variable's value in a session.
 
+use std::any::Any;
+
 use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tensorweir_core::Error;
+use tensorweir_core::hlo::Type;
 use tensorweir_core::runtime::ResourceHandle;
 
 use crate::support::prelude::*;
 
 /// A read shares the value's buffer, and a write copies it only while such a read is still in use.
-pub(crate) struct VariableCell {
+pub struct VariableCell {
     name: String,
     declared_shape: PartialShape,
-    value: RwLock<Option<Tensor>>,
+    value: RwLock<Contents>,
+}
+
+/// Where a variable's value is. If it is in both places, it is the same in both.
+#[derive(Default)]
+pub struct Contents {
+    /// The value in the host's memory.
+    pub host: Option<Tensor>,
+    /// The value on an accelerator.
+    pub resident: Option<Box<dyn Resident>>,
+}
+
+/// A variable's value on an accelerator.
+pub trait Resident: Any + Send + Sync {
+    /// Its element type and shape.
+    fn kind(&self) -> &Type;
+
+    /// A copy in the host's memory.
+    fn download(&self) -> Result<Tensor>;
+}
+
+impl Contents {
+    /// The type and shape of the value, if there is one.
+    pub fn kind(&self) -> Option<Type> {
+        self.host.as_ref().map(Type::of).or_else(|| Some(self.resident.as_ref()?.kind().clone()))
+    }
+
+    /// Brings the value to the host, unless it is there already.
+    #[inline]
+    pub fn fetch(&mut self) -> Result<Option<&Tensor>> {
+        if let (None, Some(resident)) = (&self.host, &self.resident) {
+            self.host = Some(resident.download()?);
+        }
+        Ok(self.host.as_ref())
+    }
 }
 
 impl VariableCell {
-    pub fn new(name: &str, declared_shape: PartialShape) -> VariableCell {
-        VariableCell { name: name.to_owned(), declared_shape, value: RwLock::new(None) }
+    pub(crate) fn new(name: &str, declared_shape: PartialShape) -> VariableCell {
+        VariableCell { name: name.to_owned(), declared_shape, value: RwLock::default() }
     }
 
-    pub fn with_value(name: &str, value: Tensor) -> VariableCell {
-        VariableCell { name: name.to_owned(), declared_shape: value.shape().into(), value: RwLock::new(Some(value)) }
+    pub(crate) fn with_value(name: &str, value: Tensor) -> VariableCell {
+        let cell = VariableCell::new(name, value.shape().into());
+        cell.lock().host = Some(value);
+        cell
+    }
+
+    /// Locks the value, wherever it is.
+    pub fn lock(&self) -> RwLockWriteGuard<'_, Contents> {
+        self.value.write()
     }
 
     /// The variable behind a resource or reference input.
@@ -31,64 +75,80 @@ impl VariableCell {
         }
     }
 
+    /// The name that errors use.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    pub fn is_initialized(&self) -> bool {
-        self.value.read().is_some()
+    /// The shape that its node gives it.
+    pub fn declared_shape(&self) -> &PartialShape {
+        &self.declared_shape
+    }
+
+    pub(crate) fn is_initialized(&self) -> bool {
+        let contents = self.value.read();
+        contents.host.is_some() || contents.resident.is_some()
     }
 
     /// Locks the value for reading. It must be of type `dtype`, if one is given.
     #[inline]
-    pub fn read(&self, dtype: Option<DType>) -> Result<MappedRwLockReadGuard<'_, Tensor>> {
-        let value = RwLockReadGuard::try_map(self.value.read(), Option::as_ref).map_err(|_| self.uninitialized())?;
-        dtype.map_or(Ok(()), |dtype| self.check_dtype(&value, dtype))?;
+    pub(crate) fn read(&self, dtype: Option<DType>) -> Result<MappedRwLockReadGuard<'_, Tensor>> {
+        let on_host = RwLockReadGuard::try_map(self.value.read(), |contents| contents.host.as_ref()).ok();
+        let value = on_host.map_or_else(|| self.read_from_device(), Ok)?;
+        dtype.map_or(Ok(()), |dtype| self.check_dtype(value.dtype(), dtype))?;
         Ok(value)
+    }
+
+    #[cold]
+    fn read_from_device(&self) -> Result<MappedRwLockReadGuard<'_, Tensor>> {
+        let mut contents = self.lock();
+        contents.fetch()?;
+        RwLockReadGuard::try_map(RwLockWriteGuard::downgrade(contents), |contents| contents.host.as_ref())
+            .map_err(|_| VariableCell::uninitialized(&self.name))
     }
 
     /// Locks the value, which must be of type `dtype`, for changing in place.
     #[inline]
-    pub fn write(&self, dtype: DType) -> Result<MappedRwLockWriteGuard<'_, Tensor>> {
-        let value = RwLockWriteGuard::try_map(self.value.write(), Option::as_mut).map_err(|_| self.uninitialized())?;
-        self.check_dtype(&value, dtype)?;
+    pub(crate) fn write(&self, dtype: DType) -> Result<MappedRwLockWriteGuard<'_, Tensor>> {
+        let mut contents = self.lock();
+        contents.fetch()?;
+        contents.resident = None;
+        let value = RwLockWriteGuard::try_map(contents, |contents| contents.host.as_mut())
+            .map_err(|_| VariableCell::uninitialized(&self.name))?;
+        self.check_dtype(value.dtype(), dtype)?;
         Ok(value)
     }
 
     /// Replaces the value. With `keep_shape`, the new one must have the shape of the old one, or the declared shape.
-    pub fn assign(&self, new: Tensor, keep_shape: bool) -> Result<()> {
-        let mut value = self.value.write();
-        value.as_ref().map_or(Ok(()), |old| self.check_dtype(old, new.dtype()))?;
+    pub(crate) fn assign(&self, new: Tensor, keep_shape: bool) -> Result<()> {
+        let mut contents = self.lock();
+        let old = contents.kind();
+        old.as_ref().map_or(Ok(()), |old| self.check_dtype(old.dtype, new.dtype()))?;
         if keep_shape {
-            let shape = value.as_ref().map_or_else(|| self.declared_shape.clone(), |old| old.shape().into());
+            let shape = old.map_or_else(|| self.declared_shape.clone(), |old| old.shape.into());
             let (name, given) = (&self.name, new.shape());
             ensure!(shape.admits(given), InvalidArgument, "variable {name:?} has shape {shape}, not {given}");
         }
-        *value = Some(new);
+        *contents = Contents { host: Some(new), resident: None };
         Ok(())
     }
 
     /// Frees the value, and returns whether there was one.
-    pub fn clear(&self) -> bool {
-        self.value.write().take().is_some()
+    pub(crate) fn clear(&self) -> bool {
+        std::mem::take(&mut *self.lock()).kind().is_some()
     }
 
     #[inline]
-    fn check_dtype(&self, value: &Tensor, dtype: DType) -> Result<()> {
-        ensure!(
-            value.dtype() == dtype,
-            InvalidArgument,
-            "variable {:?} holds {}, not {dtype}",
-            self.name,
-            value.dtype()
-        );
+    fn check_dtype(&self, held: DType, wanted: DType) -> Result<()> {
+        ensure!(held == wanted, InvalidArgument, "variable {:?} holds {held}, not {wanted}", self.name);
         Ok(())
     }
 
+    /// The error for using a variable that has no value.
     #[cold]
-    fn uninitialized(&self) -> Error {
+    pub fn uninitialized(name: &str) -> Error {
         let remedy = "run its initializer or restore a checkpoint first";
-        error!(FailedPrecondition, "variable {:?} is uninitialized: {remedy}", self.name)
+        error!(FailedPrecondition, "variable {name:?} is uninitialized: {remedy}")
     }
 }
 

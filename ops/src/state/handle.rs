@@ -77,6 +77,11 @@ pub static READ_VARIABLE: Op = Op::new("ReadVariableOp")
         let dtype = setup.attr("dtype")?;
         Ok(Kernel::single(move |cx| Ok(VariableCell::of(cx.input(0))?.read(Some(dtype))?.clone())))
     })
+    .lowering(|cx| {
+        let (value, dtype) = (cx.variable(0)?.read()?, cx.output_dtype(0));
+        ensure!(value.dtype() == dtype, InvalidArgument, "the variable holds {}, not {dtype}", value.dtype());
+        Ok(value)
+    })
     .gradient(pass_gradient)
     .only_reads();
 
@@ -85,6 +90,7 @@ pub(super) static VAR_IS_INITIALIZED: Op = Op::new("VarIsInitializedOp")
     .outputs(&["is_initialized: bool"])
     .shape(shapes::scalars)
     .kernel(|_| Ok(Kernel::single(|cx| Ok(VariableCell::of(cx.input(0))?.is_initialized().into()))))
+    .lowering_all(|cx| Ok(vec![Tensor::from(cx.variable(0)?.read().is_ok()).into()]))
     .no_gradient()
     .only_reads();
 
@@ -106,6 +112,7 @@ pub(crate) static VARIABLE_SHAPE: Op = Op::new("VariableShape")
             Tensor::from(&VariableCell::of(cx.input(0))?.read(None)?.shape()[..]).convert(dtype)
         }))
     })
+    .lowering_all(|cx| Ok(vec![Tensor::from(&cx.variable(0)?.read()?.shape()[..]).convert(cx.output_dtype(0))?.into()]))
     .no_gradient()
     .only_reads();
 
@@ -113,6 +120,7 @@ pub(crate) static VARIABLE_SHAPE: Op = Op::new("VariableShape")
 static DISABLE_COPY_ON_READ: Op = Op::new("DisableCopyOnRead")
     .inputs(&["resource: resource"])
     .kernel(|_| Ok(Kernel::new(|cx| VariableCell::of(cx.input(0)).map(drop))))
+    .lowering_all(|_| Ok(Vec::new()))
     .no_gradient()
     .only_reads();
 

@@ -13,7 +13,9 @@ mod scatter;
 mod shared;
 mod variable;
 
-pub(crate) use cell::{VariableCell, pass_on_reference};
+pub(crate) use cell::pass_on_reference;
+#[doc(hidden)]
+pub use cell::{Contents, Resident, VariableCell};
 #[doc(hidden)]
 pub use handle::READ_VARIABLE;
 pub use initializer::Initializer;

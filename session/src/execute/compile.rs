@@ -7,7 +7,7 @@ use tensorweir_core::op::{InputSlot, KernelBody, KernelSetup};
 use tensorweir_core::{Result, Tensor, error};
 
 use super::{
-    Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Nested, Profile, Program, StraightLine, Task,
+    Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Launch, Nested, Profile, Program, StraightLine, Task,
     Transfer, routine,
 };
 use crate::plan::{StepGraph, StepNode, Value};
@@ -98,6 +98,7 @@ impl Program {
             own_inputs: (0..widest).map(|index| InputSlot { index, is_last_use: true }).collect(),
             own_slots: (0..widest).collect(),
             profile: Profile::new(tasks.len()),
+            reported_to: 0.into(),
             nodes: step.nodes,
             fetched: step.fetches,
             devices: environment.planning.devices.clone(),
@@ -116,6 +117,9 @@ fn compile_node(node: &StepNode, is_used: &[bool], environment: &Environment) ->
     }
     if let Some(transfer) = Transfer::of(node)? {
         return Ok(Compiled::Task(Body::Transfer(Box::new(transfer))));
+    }
+    if let Some(cluster) = node.cluster() {
+        return Ok(Compiled::Task(Body::Launch(Box::new(Launch::new(cluster, node.device, environment)?))));
     }
     if let Some(nested) = Nested::of(node, is_used, environment)? {
         return Ok(Compiled::Task(if node.may_wait() {

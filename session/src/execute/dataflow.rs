@@ -208,6 +208,7 @@ impl<S: Schedule> Run<S> {
             match &task.body {
                 Body::Immediate(kernel) => kernel(cx)?,
                 Body::Nested(nested) => nested.run_in(cx, &self.limits.cancelled_by(&self.abort))?,
+                Body::Launch(launch) => launch.run_in(cx, &self.limits.cancelled_by(&self.abort))?,
                 Body::Waiting(start) => start(cx, done()),
                 Body::Detached(nested) => nested.detach(cx, self.limits.cancelled_by(&self.abort), done()),
                 Body::Flow(_) | Body::Transfer(_) => unreachable!("these have no kernel"),

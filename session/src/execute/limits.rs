@@ -7,13 +7,14 @@ use tensorweir_core::runtime::CancelToken;
 use tensorweir_core::{Error, error};
 
 use super::watch::Watch;
-use crate::RunOptions;
+use crate::{Report, RunOptions};
 
 #[derive(Clone)]
 pub(super) struct Limits {
     pub deadline: Option<Instant>,
     pub cancel: Option<CancelToken>,
     pub watch: Option<Arc<Watch>>,
+    pub report: Option<Report>,
     timeout: Duration,
 }
 
@@ -24,13 +25,14 @@ impl Limits {
             deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             cancel: options.cancel.clone(),
             watch: Watch::of(options).map(Arc::new),
+            report: options.report.clone(),
             timeout: options.timeout.unwrap_or_default(),
         }
     }
 
     /// The same deadline, with another token.
     pub fn cancelled_by(&self, token: &CancelToken) -> Limits {
-        Limits { cancel: Some(token.clone()), watch: self.watch.clone(), ..*self }
+        Limits { cancel: Some(token.clone()), watch: self.watch.clone(), report: self.report.clone(), ..*self }
     }
 
     #[inline]

@@ -5,6 +5,7 @@ mod dataflow;
 mod dot;
 mod feed_check;
 mod frames;
+mod launch;
 mod limits;
 mod nested;
 mod profile;
@@ -15,12 +16,15 @@ mod transfer;
 mod watch;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 pub(crate) use feed_check::FeedCheck;
 pub(crate) use frames::Flow;
 use frames::{FrameLayout, FrameState};
+use launch::Launch;
 use limits::Limits;
 use nested::Nested;
+pub(crate) use nested::{changing_in_loop, positions};
 use profile::Profile;
 use schedule::{Countdown, Dependents};
 use smallvec::SmallVec;
@@ -35,9 +39,10 @@ use crate::plan::{Planning, StepNode, Value};
 use crate::{Placement, RunOptions, Scheduling, SessionOptions};
 
 /// What all programs of a session share.
+#[derive(Clone)]
 pub(crate) struct Environment {
     pub planning: Planning,
-    pub devices: Vec<Device>,
+    pub devices: Arc<[Device]>,
     pub pool: Arc<ThreadPool>,
     pub scheduling: Scheduling,
     /// Present in a master, whose devices are those of its tasks.
@@ -49,7 +54,7 @@ impl Environment {
         let pool = options.threads.map_or_else(|| Arc::clone(ThreadPool::global()), |n| Arc::new(ThreadPool::new(n)));
         let names = devices.iter().map(|device| Arc::new(device.name().clone())).collect();
         let planning = Planning { devices: names, options: options.clone(), pool: Arc::clone(&pool) };
-        Environment { planning, devices, pool, scheduling: options.scheduling, dispatcher: None }
+        Environment { planning, devices: devices.into(), pool, scheduling: options.scheduling, dispatcher: None }
     }
 }
 
@@ -74,6 +79,8 @@ pub(crate) struct Program {
     own_inputs: Vec<InputSlot>,
     own_slots: Vec<u32>,
     profile: Profile,
+    /// The number of the last report that has been told of its nodes.
+    reported_to: AtomicU64,
 }
 
 /// A node that has something to do in each run.
@@ -96,6 +103,7 @@ enum Body {
     Nested(Box<Nested>),
     /// A call, conditional or loop with a node inside that may wait.
     Detached(Arc<Nested>),
+    Launch(Box<Launch>),
     Flow(Flow),
     Transfer(Box<Transfer>),
 }
@@ -153,6 +161,9 @@ impl Program {
         rendezvous: Option<Arc<dyn Rendezvous>>,
     ) -> Result<Vec<Tensor>> {
         let Program { scheduling, pool, .. } = &**self;
+        if let Some(report) = &limits.report {
+            report.note_host_nodes(&self.nodes, &self.reported_to);
+        }
         let watch = limits.watch.as_deref();
         let is_sequential = *scheduling == Scheduling::Sequential
             || pool.threads() == 1
@@ -188,8 +199,8 @@ impl Program {
         let shapes: Vec<Option<Shape>> = inputs.filter(|_| node.is_original()).map(shape).collect();
         // The error of a node inside a function, or of a run that was given up, says all that there is to say.
         let is_explained = error.node().is_some() || matches!(error.code(), Code::Cancelled | Code::DeadlineExceeded);
-        if is_explained && matches!(task.body, Body::Nested(_) | Body::Detached(_)) {
-            return node.source.note_calls(error);
+        if is_explained && matches!(task.body, Body::Nested(_) | Body::Detached(_) | Body::Launch(_)) {
+            return if node.cluster().is_some() { error } else { node.source.note_calls(error) };
         }
         if matches!(task.body, Body::Transfer(_)) {
             return error;

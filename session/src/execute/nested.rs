@@ -41,7 +41,7 @@ struct Routine {
 
 type Values = SmallVec<[Option<Tensor>; 4]>;
 
-fn positions(flags: &[bool]) -> Vec<usize> {
+pub(crate) fn positions(flags: &[bool]) -> Vec<usize> {
     (0..flags.len()).filter(|&position| flags[position]).collect()
 }
 
@@ -178,9 +178,21 @@ fn take_inputs(cx: &mut KernelContext<'_>) -> Values {
     (0..cx.input_count()).map(|index| Some(cx.take_input(index))).collect()
 }
 
-/// The body computes only the values that the condition, the effects or a used output depend on. So the history that a
-/// gradient has added to a loop costs nothing in the runs that do not need it.
 fn loop_of(node: &StepNode, is_used: &[bool], environment: &Environment) -> Result<Kind> {
+    let (condition, body, changing) = changing_in_loop(node, is_used)?;
+    Ok(Kind::While {
+        condition: Routine::new(&condition, vec![0], node, environment)?,
+        body: Routine::new(&body, changing, node, environment)?,
+    })
+}
+
+/// A loop's condition and body, and the positions of the values that the body has to compute: those that the condition,
+/// the effects or a used output depend on. So the history that a gradient has added to a loop costs nothing in the runs
+/// that do not need it.
+pub(crate) fn changing_in_loop(
+    node: &StepNode,
+    is_used: &[bool],
+) -> Result<(Arc<FunctionBody>, Arc<FunctionBody>, Vec<usize>)> {
     let (condition, body): (Arc<FunctionBody>, Arc<FunctionBody>) =
         (node.attrs().get("cond")?, node.attrs().get("body")?);
     condition.check_types(&node.outputs, None)?;
@@ -196,8 +208,5 @@ fn loop_of(node: &StepNode, is_used: &[bool], environment: &Environment) -> Resu
         }
     }
     let changing = positions(&is_needed).into_iter().filter(|&position| !body.passes_on(position)).collect();
-    Ok(Kind::While {
-        condition: Routine::new(&condition, vec![0], node, environment)?,
-        body: Routine::new(&body, changing, node, environment)?,
-    })
+    Ok((condition, body, changing))
 }

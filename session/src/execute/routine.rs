@@ -20,7 +20,9 @@ struct PlannedFunction {
 pub(super) fn plan(function: &FunctionBody, caller: &StepNode, environment: &Environment) -> Result<Arc<dyn Routine>> {
     let arg_types: Vec<_> = function.infos(&function.args()).into_iter().map(|info| info.dtype).collect();
     let (args, results) = (Vec::from_iter(0..arg_types.len()), Vec::from_iter(0..function.results().len()));
-    let step = plan::plan_function(function, &args, &results, caller, &environment.planning)?;
+    let mut caller = caller.clone();
+    caller.xla.is_barred = true;
+    let step = plan::plan_function(function, &args, &results, &caller, &environment.planning)?;
     // Whoever calls it for many elements gains more from running those side by side.
     let program = Program { scheduling: Scheduling::Sequential, ..Program::compile(step, environment)? };
     Ok(Arc::new(PlannedFunction { program: Arc::new(program), name: function.name().to_owned(), arg_types }))

@@ -85,6 +85,7 @@ impl StraightLine {
                 match &task.body {
                     Body::Immediate(kernel) => kernel(cx)?,
                     Body::Nested(nested) => nested.run_in(cx, limits)?,
+                    Body::Launch(launch) => launch.run_in(cx, limits)?,
                     _ => unreachable!("plans that wait or branch have no straight line"),
                 }
                 outputs

@@ -8,6 +8,7 @@ use tensorweir_core::op::{Attrs, Known};
 use tensorweir_core::{DType, Result, bail, ensure, error};
 use tensorweir_ops::state::READ_VARIABLE;
 
+use super::clusters::Marks;
 use super::prune::{Pruned, is_back_edge};
 use super::{FedTensor, Source, StepGraph, StepNode, Value};
 use crate::request::Request;
@@ -18,12 +19,14 @@ pub(super) fn lower(
     pruned: &Pruned,
     devices: &[usize],
     prefix: &str,
+    marks: &Marks,
 ) -> Result<StepGraph> {
     let nodes = &*store.read();
     let feeds = request.feeds.iter().map(|&port| FedTensor { store: Arc::clone(store), port }).collect();
     let step = StepGraph { nodes: Vec::with_capacity(devices.len()), feeds, ..StepGraph::default() };
     let positions = vec![None; nodes.all().len()];
-    let mut lowering = Lowering { store, nodes, prefix, fed: &pruned.fed, positions, back_edges: Vec::new(), step };
+    let mut lowering =
+        Lowering { store, nodes, prefix, marks, fed: &pruned.fed, positions, back_edges: Vec::new(), step };
     for (&id, &device) in pruned.needed.iter().zip(devices) {
         lowering.add(id, device).map_err(|error| nodes.blame(error, &nodes[id]))?;
     }
@@ -54,6 +57,7 @@ struct Lowering<'a> {
     store: &'a Arc<GraphStore>,
     nodes: &'a Nodes,
     prefix: &'a str,
+    marks: &'a Marks,
     fed: &'a HashMap<Port, usize>,
     /// Where each node of the graph is in the step.
     positions: Vec<Option<usize>>,
@@ -66,6 +70,7 @@ impl Lowering<'_> {
     fn add(&mut self, id: NodeId, device: usize) -> Result<()> {
         let node = &self.nodes[id];
         let mut lowered = StepNode::original(self.source(id), node, self.prefix, device);
+        lowered.xla = self.marks.for_node(node);
         // The control inputs that are missing here are fed placeholders.
         lowered.controls = node.controls.iter().filter_map(|&control| self.positions[control]).collect();
         for (index, &port) in node.inputs.iter().enumerate() {
@@ -108,6 +113,7 @@ impl Lowering<'_> {
         let variable = &self.step.nodes[variable];
         let definition = (&READ_VARIABLE, format!("{}/_read", variable.name()), attrs);
         let mut read = StepNode::inserted(definition, self.source(on_behalf_of), Some(dtype), variable.device);
+        read.xla = self.marks.for_node(&self.nodes[on_behalf_of]);
         read.inputs.push(handle);
         read.controls = controls.to_vec();
         Value::Output { node: self.step.push(read), index: 0 }

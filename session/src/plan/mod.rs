@@ -1,5 +1,6 @@
 //! From a request to the graph of one step. Each stage is a function from one value to the next.
 
+pub(crate) mod clusters;
 mod list_readers;
 mod lower;
 mod optimize;
@@ -15,6 +16,7 @@ mod transfer_ops;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use clusters::Level;
 pub use optimize::Pass;
 pub(crate) use place::Placer;
 pub(crate) use prune::with_other_defects;
@@ -24,12 +26,13 @@ pub(crate) use tasks::split;
 use tensorweir_core::graph::{FunctionBody, GraphStore};
 use tensorweir_core::runtime::ThreadPool;
 use tensorweir_core::{DeviceSpec, Result};
-pub(crate) use transfer_ops::{IS_ALIVE, OPS as TRANSFER_OPS};
+pub(crate) use transfer_ops::{HOPS, IS_ALIVE, OPS as TRANSFER_OPS};
 
 use crate::SessionOptions;
 use crate::request::{Fetch, Request};
 
 /// The settings of a session that planning needs.
+#[derive(Clone)]
 pub(crate) struct Planning {
     pub devices: Vec<Arc<DeviceSpec>>,
     pub options: SessionOptions,
@@ -56,11 +59,11 @@ pub(crate) fn plan_function(
     planning: &Planning,
 ) -> Result<StepGraph> {
     let step = lowered_function(function, args, results, caller, planning)?;
-    Ok(finish(optimize::optimize(step, Some(caller), planning)?, planning))
+    finish(optimize::optimize(step, Some(caller), planning)?, Level::Function, planning)
 }
 
 /// The nodes are named after the caller, so that each call has state of its own, and by default share its device.
-fn lowered_function(
+pub(crate) fn lowered_function(
     function: &FunctionBody,
     args: &[usize],
     results: &[usize],
@@ -73,7 +76,9 @@ fn lowered_function(
         fetches: results.iter().map(|&result| Fetch { port: function.results()[result], is_variable: false }).collect(),
         targets: function.effects().into(),
     };
-    lowered(function.store(), &request, &mut Placer::new(planning, caller.device), &format!("{}/", caller.name()))
+    let mut placer = Placer::new(planning, caller.device);
+    placer.marks = caller.xla.inherited();
+    lowered(function.store(), &request, &mut placer, &format!("{}/", caller.name()))
 }
 
 pub(crate) fn lowered(
@@ -85,12 +90,17 @@ pub(crate) fn lowered(
     let nodes = store.read();
     let pruned = prune::prune(&nodes, request)?;
     let devices = placer.place(&nodes, &pruned.needed)?;
-    lower::lower(store, request, &pruned, &devices, prefix)
+    lower::lower(store, request, &pruned, &devices, prefix, &placer.marks)
 }
 
-pub(crate) fn finish(mut step: StepGraph, planning: &Planning) -> StepGraph {
+pub(crate) fn finish(step: StepGraph, level: Level, planning: &Planning) -> Result<StepGraph> {
+    Ok(partition::join_devices(clustered(step, level, planning)?, &planning.devices))
+}
+
+/// An optimised step through the stages before partitioning.
+pub(crate) fn clustered(mut step: StepGraph, level: Level, planning: &Planning) -> Result<StepGraph> {
     order::order_accesses(&mut step);
-    partition::join_devices(list_readers::read_before_changing(step), &planning.devices)
+    clusters::form(list_readers::read_before_changing(step), level, planning)
 }
 
 /// Where one node runs.

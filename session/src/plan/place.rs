@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Planning;
+use super::clusters::{Marks, is_accelerator};
 use foldhash::HashMap;
 use tensorweir_core::graph::{NodeId, Nodes, Port};
 use tensorweir_core::wording::listing;
@@ -21,12 +22,22 @@ pub(crate) struct Placer {
     requests: Vec<Arc<DeviceSpec>>,
     /// Nodes that could not join a group. Only the runs that need them fail.
     conflicts: HashMap<NodeId, Error>,
+    /// What a node gets unless it says otherwise.
+    pub marks: Marks,
 }
 
 impl Placer {
     pub fn new(planning: &Planning, preferred: usize) -> Placer {
         let (devices, is_soft) = (planning.devices.clone(), planning.options.soft_placement);
-        Placer { devices, is_soft, preferred, parents: Vec::new(), requests: Vec::new(), conflicts: HashMap::default() }
+        Placer {
+            devices,
+            is_soft,
+            preferred,
+            parents: Vec::new(),
+            requests: Vec::new(),
+            conflicts: HashMap::default(),
+            marks: Marks::of_session(&planning.options),
+        }
     }
 
     /// The index of the device of each needed node.
@@ -109,7 +120,11 @@ impl Placer {
             Some(device) => device,
             None if self.is_soft => first_to_meet(&request.task_only()).unwrap_or(self.preferred),
             None => {
-                let remedy = "or allow soft placement";
+                let remedy = if is_accelerator(request) {
+                    "or ask for a real or emulated accelerator"
+                } else {
+                    "or allow soft placement"
+                };
                 let devices = listing(&self.devices, 4);
                 return Err(error!(InvalidArgument, "there is no device {request}; choose from {devices}, {remedy}"));
             }

@@ -7,8 +7,10 @@ use tensorweir_core::graph::{GraphStore, Node, NodeId, OutputInfo, Port};
 use tensorweir_core::op::{Attrs, Op};
 use tensorweir_core::{DType, Error, Shape, Tensor};
 
+use super::clusters::{Cluster, LAUNCH, Marks};
+
 /// Nodes come after their inputs and control inputs, but for the back edge of each Merge that heads a loop.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct StepGraph {
     pub nodes: Vec<StepNode>,
     pub feeds: Vec<FedTensor>,
@@ -85,6 +87,7 @@ pub(crate) struct StepNode {
     /// The types at run time, when a reference is a resource handle.
     pub outputs: SmallVec<[DType; 4]>,
     pub device: usize,
+    pub xla: Marks,
 }
 
 #[derive(Clone)]
@@ -92,6 +95,7 @@ enum Definition {
     /// The node, and its name in this step.
     Original(Arc<Node>, Arc<str>),
     Inserted(Box<(&'static Op, String, Attrs)>),
+    Cluster(Arc<Cluster>),
 }
 
 impl StepNode {
@@ -112,6 +116,16 @@ impl StepNode {
         StepNode::new(Definition::Inserted(Box::new((op, name, attrs))), source, outputs.into_iter().collect(), device)
     }
 
+    /// The node that runs a cluster, as yet without edges.
+    pub fn launching(
+        cluster: Cluster,
+        source: Source,
+        outputs: impl IntoIterator<Item = DType>,
+        device: usize,
+    ) -> StepNode {
+        StepNode::new(Definition::Cluster(Arc::new(cluster)), source, outputs.into_iter().collect(), device)
+    }
+
     pub fn constant(name: String, value: Tensor, source: Source, device: usize) -> StepNode {
         let (mut attrs, dtype) = (Attrs::new(), value.dtype());
         attrs.set("dtype", dtype);
@@ -121,11 +135,23 @@ impl StepNode {
     }
 
     fn new(definition: Definition, source: Source, outputs: SmallVec<[DType; 4]>, device: usize) -> StepNode {
-        StepNode { definition, source, inputs: SmallVec::new(), controls: Vec::new(), outputs, device }
+        StepNode {
+            definition,
+            source,
+            inputs: SmallVec::new(),
+            controls: Vec::new(),
+            outputs,
+            device,
+            xla: Marks::default(),
+        }
     }
 
     pub fn is_original(&self) -> bool {
         matches!(self.definition, Definition::Original(..))
+    }
+
+    pub fn cluster(&self) -> Option<&Arc<Cluster>> {
+        if let Definition::Cluster(cluster) = &self.definition { Some(cluster) } else { None }
     }
 
     pub fn op(&self) -> &'static Op {
@@ -185,6 +211,7 @@ impl StepNode {
         match &self.definition {
             Definition::Original(node, name) => (node.op, name, &node.attrs),
             Definition::Inserted(parts) => (parts.0, &parts.1, &parts.2),
+            Definition::Cluster(cluster) => (&LAUNCH, &cluster.name, &cluster.attrs),
         }
     }
 }
@@ -209,6 +236,14 @@ impl StepGraph {
             follows_flow.push(node.is_flow() || node.predecessors().any(|earlier| follows_flow[earlier]));
         }
         follows_flow
+    }
+
+    /// The type of a value at run time.
+    pub fn dtype(&self, value: Value) -> DType {
+        match value {
+            Value::Fed(position) => self.feeds[position].info().dtype,
+            Value::Output { node, index } => self.nodes[node].outputs[index],
+        }
     }
 
     /// Appends a node and returns its position.

@@ -6,6 +6,10 @@ use tensorweir_core::{DTypes, Tensor};
 /// A hint on a Recv, that its tensor is never dead. Without Recvs that may be, a simpler schedule does.
 pub(crate) const IS_ALIVE: &str = "_is_alive";
 
+/// A hint on a Recv from another task: the most transfers on any path to it. It waits for no Send that has as many
+/// before it. A Recv that may be waiting for any other node, as one after a dequeue may, has none.
+pub(crate) const HOPS: &str = "_hops";
+
 macro_rules! transfer_attrs {
     ($dtype:literal) => {
         &[

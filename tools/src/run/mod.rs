@@ -14,7 +14,7 @@ use steps::{Step, read_feed, read_steps};
 use tensorweir::custom::{ensure, error};
 use tensorweir::io::npy;
 use tensorweir::model::{Model, Signature};
-use tensorweir::{DType, Graph, Result, RunOptions, Session, Tensor, target};
+use tensorweir::{DType, Graph, Result, RunOptions, Session, Tensor, target, xla};
 
 use crate::model::ModelArguments;
 
@@ -34,6 +34,17 @@ pub struct Arguments {
     /// Stop at the first NaN or infinity, and name its node
     #[arg(long)]
     check_numerics: bool,
+    /// Print what ran in XLA in each step, and why the rest did not
+    #[arg(long)]
+    xla_report: bool,
+}
+
+#[derive(Default)]
+struct Measured {
+    /// It takes in planning and every repeat, but not the reading of feeds.
+    seconds: f64,
+    /// Of the last repeat.
+    xla: xla::Report,
 }
 
 /// The one step that flags describe.
@@ -88,11 +99,11 @@ impl Work {
         model: &Model,
         step: &Step,
         options: &RunOptions,
-        seconds: &mut f64,
+        measured: &mut Measured,
     ) -> Result<Vec<Tensor>> {
         match self.signature() {
-            Some(name) => call(graph, model, name, step, options, seconds),
-            None => run_step(graph, model.session(), step, None, options, seconds),
+            Some(name) => call(graph, model, name, step, options, measured),
+            None => run_step(graph, model.session(), step, None, options, measured),
         }
     }
 }
@@ -109,15 +120,18 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let steps = listed.map_or_else(|| arguments.work.step(&model).map(|step| vec![step]), Ok)?;
     let (options, mut status) = (RunOptions::new().check_numerics(arguments.check_numerics), ExitCode::SUCCESS);
     for (number, step) in steps.iter().enumerate() {
-        let mut seconds = 0.0;
+        let mut measured = Measured::default();
         let outcome = match &arguments.steps {
-            Some(path) => run_step(&graph, model.session(), step, path.parent(), &options, &mut seconds),
-            None => arguments.work.perform(&graph, &model, step, &options, &mut seconds),
+            Some(path) => run_step(&graph, model.session(), step, path.parent(), &options, &mut measured),
+            None => arguments.work.perform(&graph, &model, step, &options, &mut measured),
         };
         if let Err(error) = &outcome {
             status = ExitCode::FAILURE;
             let place = if arguments.steps.is_some() { format!(" in step {number}") } else { String::new() };
             eprintln!("error{place}: {error}");
+        }
+        if arguments.xla_report {
+            eprintln!("step {number}: {}", measured.xla);
         }
         for (index, (name, tensor)) in step.fetches.iter().zip(outcome.iter().flatten()).enumerate() {
             match arguments.work.fetches().nth(index) {
@@ -127,7 +141,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             }
         }
         if let Some(report) = &mut report {
-            report.add(&outcome, seconds)?;
+            report.add(&outcome, &measured)?;
         }
     }
     report.map_or(Ok(()), Report::finish).map(|()| status)
@@ -140,7 +154,7 @@ fn call(
     name: &str,
     step: &Step,
     options: &RunOptions,
-    seconds: &mut f64,
+    measured: &mut Measured,
 ) -> Result<Vec<Tensor>> {
     let signature = model.meta_graph().signature(name)?;
     let read = |(key, text): &(String, String)| {
@@ -149,9 +163,12 @@ fn call(
     let feeds = model.feeds(name, step.feeds.iter().map(read).collect::<Result<Vec<_>>>()?)?;
     let fetches = step.fetches.iter().map(|key| Ok(signature.find_output(key)?.name())).collect::<Result<Vec<_>>>()?;
     let began = Instant::now();
-    let outcome =
-        model.session().run_with(options, &feeds, (fetches, step.targets.iter().map(target).collect::<Vec<_>>()));
-    *seconds = began.elapsed().as_secs_f64();
+    let outcome = model.session().run_with(
+        &options.clone().reported_to(&measured.xla),
+        &feeds,
+        (fetches, step.targets.iter().map(target).collect::<Vec<_>>()),
+    );
+    measured.seconds = began.elapsed().as_secs_f64();
     Ok(outcome?.0)
 }
 
@@ -166,14 +183,13 @@ pub fn feed_value(graph: &Graph, tensor: &str, text: &str, steps_folder: Option<
     value.map_err(|error| error.context(format_args!("the value for {tensor:?}")))
 }
 
-/// `seconds` takes in planning and every repeat, but not the reading of feeds.
 fn run_step(
     graph: &Graph,
     session: &Session,
     step: &Step,
     steps_folder: Option<&Path>,
     options: &RunOptions,
-    seconds: &mut f64,
+    measured: &mut Measured,
 ) -> Result<Vec<Tensor>> {
     let names: Vec<_> = step.feeds.iter().map(|(name, _)| name).collect();
     let values = step.feeds.iter().map(|(name, text)| feed_value(graph, name, text, steps_folder));
@@ -190,9 +206,9 @@ fn run_step(
     let targets: Vec<_> = step.targets.iter().chain(step.fetches.iter().filter(has_no_output)).map(target).collect();
     let outcome = session.prepare(&names, (fetches, targets)).and_then(|callable| {
         (1..step.repeat).try_for_each(|_| callable.call_with(&options, &values).map(drop))?;
-        callable.call_with(&options, &values)
+        callable.call_with(&options.reported_to(&measured.xla), &values)
     });
-    *seconds = began.elapsed().as_secs_f64();
+    measured.seconds = began.elapsed().as_secs_f64();
     let fetched: Vec<_> =
         outcome?.0.into_iter().map(|value| value.unwrap_or_else(|| Tensor::zeros::<f32>([0]))).collect();
     for (name, tensor) in step.fetches.iter().zip(&fetched) {

@@ -10,7 +10,7 @@ use tensorweir::trace::{Activity, NodeTrace, Tracer};
 use tensorweir::{Result, RunOptions};
 
 use super::steps::Step;
-use super::{Work, run_step};
+use super::{Measured, Work, run_step};
 use crate::model::ModelArguments;
 
 /// Time a step op by op, and write its trace
@@ -72,11 +72,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let graph = tensorweir::graph();
     let (model, plain, tracer) = (arguments.model.open(&graph)?, RunOptions::new(), Tracer::new());
     let init = Step { targets: arguments.init.clone(), ..Step::default() };
-    run_step(&graph, model.session(), &init, None, &plain, &mut 0.0)?;
+    run_step(&graph, model.session(), &init, None, &plain, &mut Measured::default())?;
     let (step, mut seconds) = (arguments.work.step(&model)?, Vec::new());
     let time = |options: &RunOptions| {
-        let mut seconds = 0.0;
-        arguments.work.perform(&graph, &model, &step, options, &mut seconds).map(|_| seconds)
+        let mut measured = Measured::default();
+        arguments.work.perform(&graph, &model, &step, options, &mut measured).map(|_| measured.seconds)
     };
     (0..WARM_UP_RUNS).try_for_each(|_| time(&plain).map(drop))?;
     let ([mut ops, mut nodes, mut waits], mut trace) = (<[Table; 3]>::default(), tracer.take());

@@ -1,5 +1,6 @@
 //! The folder that `weir run --out` fills.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -7,12 +8,16 @@ use tensorweir::custom::error;
 use tensorweir::io::storage;
 use tensorweir::{Result, Tensor};
 
+use super::Measured;
+
 #[derive(Serialize)]
 struct Entry {
     code: &'static str,
     message: String,
     outputs: Vec<String>,
     seconds: f64,
+    xla_clusters: usize,
+    host_ops: BTreeSet<String>,
 }
 
 /// `report.json`, with an entry for each step, and a `TensorProto` file for each fetch.
@@ -29,8 +34,16 @@ impl Report {
         Ok(Report { folder: folder.to_owned(), entries: Vec::new() })
     }
 
-    pub fn add(&mut self, outcome: &Result<Vec<Tensor>>, seconds: f64) -> Result<()> {
-        let mut entry = Entry { code: "OK", message: String::new(), outputs: Vec::new(), seconds };
+    pub fn add(&mut self, outcome: &Result<Vec<Tensor>>, Measured { seconds, xla }: &Measured) -> Result<()> {
+        let (xla_clusters, host_ops) = (xla.launches(), xla.host_ops().into_iter().map(|host| host.op).collect());
+        let mut entry = Entry {
+            code: "OK",
+            message: String::new(),
+            outputs: Vec::new(),
+            seconds: *seconds,
+            xla_clusters,
+            host_ops,
+        };
         if let Err(error) = outcome {
             (entry.code, entry.message) = (error.code().name(), error.to_string());
         }

@@ -19,7 +19,7 @@ use dump::Dump;
 pub use pass::Pass;
 use tensorweir_core::Result;
 
-use super::{Planning, StepGraph, StepNode};
+use super::{Planning, StepGraph, StepNode, clusters};
 
 /// Identities go twice: they hide patterns from the passes between, and those leave new ones.
 const SEQUENCE: [Pass; 7] =
@@ -34,7 +34,10 @@ pub(super) fn optimize(mut step: StepGraph, caller: Option<&StepNode>, planning:
     // Nothing checks the arguments of a function against their static shapes.
     let feeds_are_checked = caller.is_none();
     for pass in SEQUENCE.into_iter().filter(|pass| options.optimize && !options.disabled_passes.contains(pass)) {
+        // XLA does all this itself, and what is meant for it must not be computed here instead.
+        let is_for_xla = || step.nodes.iter().any(|node| clusters::is_bound_for_xla(node, planning));
         match pass {
+            Pass::Identities | Pass::Fold | Pass::Simplify if is_for_xla() => continue,
             Pass::Inline => inline::inline_calls(&mut step, planning),
             Pass::Identities => identities::bypass_identities(&mut step),
             Pass::Fold => fold::fold(&mut step, feeds_are_checked, planning),

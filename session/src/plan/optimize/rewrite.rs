@@ -70,7 +70,7 @@ pub(super) fn identity(
     let op = ["NoOp", "Identity", "IdentityN"][inputs.len().min(2)];
     let op = registry().get(op).expect("the identities are standard ops");
     let mut node = StepNode::inserted((op, name, Attrs::new()), like.source.clone(), outputs, like.device);
-    (node.inputs, node.controls) = (inputs, controls.into_iter().collect());
+    (node.inputs, node.controls, node.xla) = (inputs, controls.into_iter().collect(), like.xla.clone());
     node
 }
 

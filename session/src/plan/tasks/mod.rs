@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tensorweir_core::graph::GraphStore;
 use tensorweir_core::{DeviceSpec, Result};
 
-use super::{Planning, StepGraph, optimize, order};
+use super::{Planning, StepGraph, clusters, optimize, order};
 use crate::cluster::SplitStep;
 
 /// `incarnations` has one number for each device, which changes when its task restarts.
@@ -23,6 +23,7 @@ pub(crate) fn split(
     order::order_accesses(&mut step);
     let mut step = expand::expand(step, planning, &tasks)?;
     optimize::remove_dead_nodes(&mut step);
+    clusters::settle(&mut step, planning)?;
     split::split(step, store, &planning.devices, &tasks, incarnations)
 }
 

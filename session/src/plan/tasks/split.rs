@@ -12,7 +12,8 @@ use super::Tasks;
 use super::loops::Loops;
 use crate::cluster::{Part, Route, SplitStep};
 use crate::execute::Flow;
-use crate::plan::transfer_ops::IS_ALIVE;
+use crate::plan::clusters::is_accelerator;
+use crate::plan::transfer_ops::{HOPS, IS_ALIVE};
 use crate::plan::{StepGraph, StepNode, Value};
 
 /// Up to this size, a constant is copied to the tasks that use it, and not sent in each step.
@@ -33,6 +34,7 @@ pub(super) fn split(
         incarnations,
         loops: Loops::of(&step)?,
         has_flow: step.nodes.iter().any(StepNode::is_flow),
+        hops: hops_before(&step, tasks),
         names: Vec::new(),
         taken: HashSet::default(),
         drafts: tasks.names.iter().map(|_| Draft::default()).collect(),
@@ -78,6 +80,19 @@ fn keep_loop_edges_whole(step: &mut StepGraph) {
     }
 }
 
+/// For each node, the most transfers between tasks on any path to it, unless it may be waiting for another node.
+fn hops_before(step: &StepGraph, tasks: &Tasks) -> Vec<Option<usize>> {
+    let mut hops: Vec<Option<usize>> = Vec::with_capacity(step.nodes.len());
+    for node in &step.nodes {
+        let crosses = |earlier: usize| tasks.of_device[step.nodes[earlier].device] != tasks.of_device[node.device];
+        let through = |most: usize, earlier| Some(most.max((*hops.get(earlier)?)? + usize::from(crosses(earlier))));
+        let most =
+            node.predecessors().try_fold(0, through).filter(|_| !node.may_wait() || node.op().needs_no_other_node());
+        hops.push(most);
+    }
+    hops
+}
+
 #[derive(Default)]
 struct Draft {
     nodes: Vec<NodeDef>,
@@ -101,6 +116,7 @@ struct Splitter<'a> {
     incarnations: &'a [u64],
     loops: Loops,
     has_flow: bool,
+    hops: Vec<Option<usize>>,
     names: Vec<String>,
     taken: HashSet<String>,
     drafts: Vec<Draft>,
@@ -174,7 +190,11 @@ impl Splitter<'_> {
             op @ "IdentityN" => (op, Some(node.outputs[..].into())),
             op => (op, None),
         };
-        self.put(device, name, op, input, own.map(|types| attrs([("T", types)])).as_ref().unwrap_or(node.attrs()))
+        let mut all = own.map_or_else(|| node.attrs().clone(), |types| attrs([("T", types)]));
+        if is_accelerator(&self.devices[device]) {
+            node.xla.write_to(&mut all);
+        }
+        self.put(device, name, op, input, &all)
     }
 
     /// The input by which a node on `device` gets `edge`.
@@ -244,6 +264,7 @@ impl Splitter<'_> {
         self.add(from, &format!("{name}/_send"), "_Send", vec![sent], &route.attrs("T", dtype))?;
         let mut receive = route.attrs("tensor_type", dtype);
         receive.set(IS_ALIVE, !self.has_flow);
+        self.hops[node].into_iter().for_each(|hops| receive.set(HOPS, hops + 1));
         let received = self.add(to, &format!("{name}/_recv"), "_Recv", Vec::from_iter(head), &receive)?;
         if let Edge::Data(_) = edge {
             return Ok(received);

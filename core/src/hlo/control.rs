@@ -1,0 +1,58 @@
+//! Loops, branches, and ops across replicas.
+
+use super::types::joined;
+use super::{Builder, Reducer, Region, Type, Value};
+use crate::{DType, Shape};
+
+impl Builder {
+    /// Replaces `initial` by the results of `body` for as long as `condition` gives true. Both take those values.
+    pub fn repeat<'b>(&'b self, initial: &[Value<'b>], condition: Region<'b>, body: Region<'b>) -> Vec<Value<'b>> {
+        let types = initial.iter().map(|value| value.kind()).collect();
+        self.op_with_regions("stablehlo.while", initial, &[condition, body], "", types)
+    }
+
+    /// [`repeat`](Builder::repeat) for `count` times. `body` gets the iteration as `int32`, and the values.
+    pub fn repeat_times<'b>(
+        &'b self,
+        count: usize,
+        initial: &[Value<'b>],
+        body: impl FnOnce(Value<'b>, &[Value<'b>]) -> Vec<Value<'b>>,
+    ) -> Vec<Value<'b>> {
+        let initial = [&[self.constant(0)], initial].concat();
+        let types: Vec<_> = initial.iter().map(|value| value.kind()).collect();
+        let condition = self.function(&types, |args| vec![args[0].lt(count)]);
+        let body = self.function(&types, |args| [vec![args[0] + 1], body(args[0], &args[1..])].concat());
+        self.repeat(&initial, condition, body).split_off(1)
+    }
+
+    /// The results of the branch at an `int32` index, or of the last one if there is no such branch.
+    pub fn branch<'b>(&'b self, index: Value<'b>, branches: &[Region<'b>]) -> Vec<Value<'b>> {
+        let types = branches.iter().take(1).flat_map(|branch| &branch.results).map(|value| value.kind()).collect();
+        self.op_with_regions("stablehlo.case", &[index], branches, "", types)
+    }
+
+    /// The number of the replica that runs the program, as `int32`.
+    pub fn replica_id(&self) -> Value<'_> {
+        match self.replicas {
+            1 => self.constant(0),
+            _ => self.op("stablehlo.replica_id", &[], "", Type::new(DType::U32, Shape::SCALAR)).convert(DType::I32),
+        }
+    }
+}
+
+impl<'b> Value<'b> {
+    /// Combines the values of the replicas in each group. The groups are of one size, and have each replica once.
+    pub fn all_reduce(self, groups: &[Vec<usize>], reducer: Reducer) -> Value<'b> {
+        let (builder, size, mut all) = (self.builder, groups.first().map_or(0, Vec::len), groups.concat());
+        all.sort_unstable();
+        if !all.into_iter().eq(0..builder.replicas) || groups.iter().any(|group| group.len() != size) {
+            return builder.refuse(format_args!("{groups:?} are not equal groups of {} replicas", builder.replicas));
+        } else if size == 1 || self.is_empty() {
+            return self;
+        }
+        let rows = joined(groups.iter().map(|group| format!("[{}]", joined(group))));
+        let attrs = format!("replica_groups = dense<[{rows}]> : tensor<{}x{size}xi64>", groups.len());
+        let regions = [reducer.region(builder, self.dtype())];
+        builder.op_with_regions("stablehlo.all_reduce", &[self], &regions, &attrs, vec![self.kind()])[0]
+    }
+}

@@ -1,0 +1,1 @@
+//! The lowerings of array ops, sparse updates and lists.

@@ -1,0 +1,1 @@
+//! The lowerings of arithmetic, optimizers and random ops.

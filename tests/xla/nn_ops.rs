@@ -1,0 +1,1 @@
+//! The lowerings of network layers and image ops.
