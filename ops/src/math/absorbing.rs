@@ -10,6 +10,7 @@ const OF_FLOATS: Op = BINARY.attrs(FLOATS);
 static DIV_NO_NAN: Op = OF_FLOATS
     .renamed("DivNoNan")
     .kernel(|setup| kernel_for!(setup, T: float => binary::<T>(4, |x, y| if y == 0.0 { 0.0 } else { x / y })))
+    .lowering(|cx| lower_pair(cx, |x, y| zero_with(y, x / y)))
     .gradient(|cx| {
         binary_gradient(cx, |grad, _, y| div_no_nan(grad, y), |grad, _, y| grad * div_no_nan(-cx.output(0), y))
     });
@@ -17,11 +18,13 @@ static DIV_NO_NAN: Op = OF_FLOATS
 static MUL_NO_NAN: Op = OF_FLOATS
     .renamed("MulNoNan")
     .kernel(|setup| kernel_for!(setup, T: float => binary::<T>(1, |x, y| if y == 0.0 { 0.0 } else { x * y })))
+    .lowering(|cx| lower_pair(cx, |x, y| zero_with(y, x * y)))
     .gradient(|cx| binary_gradient(cx, |grad, _, y| multiply_no_nan(grad, y), |grad, x, _| multiply_no_nan(x, grad)));
 
 static XDIVY: Op = OF_FLOATS
     .renamed("Xdivy")
     .kernel(|setup| kernel_for!(setup, T: float => binary::<T>(4, |x, y| if x == 0.0 { 0.0 } else { x / y })))
+    .lowering(|cx| lower_pair(cx, |x, y| zero_with(x, x / y)))
     .gradient(|cx| {
         let is_nonzero = |x: Output<'_>| cast(not_equal(cx.input(0), 0), x.dtype());
         binary_gradient(cx, |grad, x, y| grad * xdivy(is_nonzero(x), y), |grad, x, y| grad * xdivy(-x, square(y)))
@@ -30,11 +33,13 @@ static XDIVY: Op = OF_FLOATS
 static XLOGY: Op = OF_FLOATS
     .renamed("Xlogy")
     .kernel(|setup| kernel_for!(setup, T: float => binary_call::<T>(|x, y| if x == 0.0 { 0.0 } else { x * y.ln() })))
+    .lowering(|cx| lower_pair(cx, |x, y| zero_with(x, x * y.log())))
     .gradient(|cx| binary_gradient(cx, |grad, _, y| grad * log(y), |grad, x, y| grad * xdivy(x, y)));
 
 static XLOG1PY: Op = OF_FLOATS
     .renamed("Xlog1py")
     .kernel(|setup| kernel_for!(setup, T: float => binary_call::<T>(|x, y| if x == 0.0 { 0.0 } else { x * y.ln_1p() })))
+    .lowering(|cx| lower_pair(cx, |x, y| zero_with(x, x * y.log1p())))
     .gradient(|cx| binary_gradient(cx, |grad, _, y| grad * log1p(y), |grad, x, y| grad * xdivy(x, y + 1)));
 
 builders! {

@@ -25,9 +25,11 @@ static ARG_MAX: Op = Op::new("ArgMax")
         Ok(vec![dims[..axis].iter().chain(&dims[axis + 1..]).copied().collect()])
     })
     .kernel(position_kernel::<true>)
+    .lowering(|cx| lower_position(cx, Reducer::Max))
     .no_gradient();
 
-static ARG_MIN: Op = ARG_MAX.renamed("ArgMin").kernel(position_kernel::<false>);
+static ARG_MIN: Op =
+    ARG_MAX.renamed("ArgMin").kernel(position_kernel::<false>).lowering(|cx| lower_position(cx, Reducer::Min));
 
 /// Fails unless `dtype` can hold every index below `count`.
 pub(super) fn check_indexable(count: usize, dtype: DType) -> Result<()> {
@@ -96,6 +98,25 @@ fn find<T: Working, const LARGEST: bool>(workers: &dyn Workers, x: &[T], sizes: 
             },
         );
     });
+}
+
+fn lower_position<'b>(cx: &Lowering<'_, 'b>, extreme: Reducer) -> Result<hlo::Value<'b>> {
+    let (builder, shape, index_type) = (cx.builder(), cx.shape(0), cx.output_dtype(0));
+    let axis = axis_index(int_of(cx.constant(1)?, "the axis")?, shape.rank())?;
+    ensure!(shape[axis] > 0, InvalidArgument, "axis {axis} of shape {shape} is empty");
+    check_indexable(shape[axis], index_type)?;
+    let x = cx.wide(0);
+    let x = if x.dtype() == DType::Bool { x.convert(DType::I32) } else { x };
+    let worst = extreme.identity(builder, x.dtype());
+    let counting = if i32::try_from(shape[axis]).is_ok() { DType::I32 } else { DType::I64 };
+    let (inputs, starts) =
+        ([x.eq(x).select(x, worst), builder.iota(counting, shape, axis)], [worst, builder.scalar(counting, 0)]);
+    let best = builder.reduce(&inputs, &starts, &[axis], |a, b| {
+        let beats = if extreme == Reducer::Max { a[0].gt(b[0]) } else { a[0].lt(b[0]) };
+        let wins = beats | (a[0].eq(b[0]) & a[1].lt(b[1]));
+        vec![wins.select(a[0], b[0]), wins.select(a[1], b[1])]
+    });
+    Ok(best[1].convert(index_type))
 }
 
 builders! {

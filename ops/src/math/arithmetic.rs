@@ -41,6 +41,10 @@ static MUL: Op = BINARY
 static SQUARED_DIFFERENCE: Op = BINARY
     .renamed("SquaredDifference")
     .kernel(|setup| kernel_for!(setup, T: number => binary::<T>(1, |x, y| x.minus(y).times(x.minus(y)))))
+    .lowering(|cx| {
+        let difference = cx.wide(0) - cx.wide(1);
+        Ok(difference * difference)
+    })
     .gradient(|cx| {
         let slope = (cx.input(0) - cx.input(1)) * 2;
         binary_gradient(cx, |grad, _, _| grad * slope, |grad, _, _| -(grad * slope))
@@ -54,6 +58,7 @@ static POW: Op = BINARY
             float => binary::<T>(20, |x, y| if y == 2.0 { x * x } else if y == 3.0 { x * x * x } else { x.powf(y) }),
             signed => guarded(check_exponents::<T>, binary_call::<T>(|x, y| integer_power(x, y as u64))))
     })
+    .lowering(lower_power)
     .gradient(|cx| {
         // A base that is not positive has no real derivative in the exponent, and counts as constant.
         let safe_log = |x| log(select(greater(x, 0), x, 1));
@@ -78,14 +83,36 @@ fn integer_power<T: Working>(mut base: T, mut exponent: u64) -> T {
     power
 }
 
+/// XLA's own power of integers heeds only the low bits of the exponent.
+fn lower_power<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (base, exponent, shape) = (cx.wide(0), cx.wide(1), cx.output_shape(0)?);
+    if base.dtype().is_float() {
+        return Ok(base.pow(exponent));
+    }
+    let (base, one) = (base.broadcast_to(&shape), base.like(1).broadcast_to(shape));
+    if let Some(&[known @ 0..=i64::MAX]) = known_ints(cx, 1).as_deref() {
+        let bits = (0..i64::BITS - known.leading_zeros()).rev().map(|bit| known >> bit & 1 == 1);
+        return Ok(bits.fold(one, |power, is_set| if is_set { power * power * base } else { power * power }));
+    }
+    cx.require(exponent.ge(0), "an integer cannot be raised to a negative power");
+    let bit_count = 8 * base.dtype().width().unwrap_or(8) - 1;
+    let step = |_, state: &[hlo::Value<'b>]| {
+        let (power, base, exponent) = (state[0], state[1], state[2]);
+        vec![(exponent & 1).ne(0).select(power * base, power), base * base, exponent >> 1]
+    };
+    Ok(cx.builder().repeat_times(bit_count, &[one, base, exponent], step)[0])
+}
+
 static MAXIMUM: Op = BINARY
     .renamed("Maximum")
     .kernel(|setup| kernel_for!(setup, T: number => binary(1, T::larger)))
+    .lowering(|cx| Ok(cx.input(0).max(cx.input(1))))
     .gradient(|cx| choice_gradient(cx, greater_equal(cx.input(0), cx.input(1))));
 
 static MINIMUM: Op = BINARY
     .renamed("Minimum")
     .kernel(|setup| kernel_for!(setup, T: number => binary(1, T::smaller)))
+    .lowering(|cx| Ok(cx.input(0).min(cx.input(1))))
     .gradient(|cx| choice_gradient(cx, less_equal(cx.input(0), cx.input(1))));
 
 fn choice_gradient<'g>(cx: &GradientContext<'g>, takes_x: Output<'g>) -> Result<Vec<Grad<'g>>> {
@@ -102,6 +129,7 @@ static ADD_N: Op = Op::new("AddN")
         DType::Variant => Ok(Kernel::single(lists::add_inputs)),
         _ => kernel_for!(setup, T: number => Kernel::single(add_all::<T>)),
     })
+    .lowering(|cx| Ok((1..cx.input_count()).fold(cx.wide(0), |sum, index| sum + cx.wide(index))))
     .gradient(|cx| Ok(vec![cx.upstream_grad(0); cx.input_count()]));
 
 static ACCUMULATE_N: Op = ADD_N.renamed("AccumulateNV2").attrs(&[

@@ -8,38 +8,55 @@ pub(super) static OPS: &[&Op] = &[&AND, &OR, &XOR, &INVERT, &LEFT_SHIFT, &RIGHT_
 
 const OF_INTEGERS: Op = BINARY.attrs(INTEGERS).no_gradient();
 
-static AND: Op =
-    OF_INTEGERS.renamed("BitwiseAnd").kernel(|setup| kernel_for!(setup, T: integer => binary::<T>(1, |x, y| x & y)));
+static AND: Op = OF_INTEGERS
+    .renamed("BitwiseAnd")
+    .kernel(|setup| kernel_for!(setup, T: integer => binary::<T>(1, |x, y| x & y)))
+    .lowering(|cx| Ok(cx.input(0) & cx.input(1)));
 
-static OR: Op =
-    OF_INTEGERS.renamed("BitwiseOr").kernel(|setup| kernel_for!(setup, T: integer => binary::<T>(1, |x, y| x | y)));
+static OR: Op = OF_INTEGERS
+    .renamed("BitwiseOr")
+    .kernel(|setup| kernel_for!(setup, T: integer => binary::<T>(1, |x, y| x | y)))
+    .lowering(|cx| Ok(cx.input(0) | cx.input(1)));
 
-static XOR: Op =
-    OF_INTEGERS.renamed("BitwiseXor").kernel(|setup| kernel_for!(setup, T: integer => binary::<T>(1, |x, y| x ^ y)));
+static XOR: Op = OF_INTEGERS
+    .renamed("BitwiseXor")
+    .kernel(|setup| kernel_for!(setup, T: integer => binary::<T>(1, |x, y| x ^ y)))
+    .lowering(|cx| Ok(cx.input(0) ^ cx.input(1)));
 
 static INVERT: Op = UNARY
     .renamed("Invert")
     .attrs(INTEGERS)
     .kernel(|setup| kernel_for!(setup, T: integer => unary::<T>(1, |x| !x)))
+    .lowering(|cx| Ok(!cx.input(0)))
     .no_gradient();
 
-static LEFT_SHIFT: Op = OF_INTEGERS.renamed("LeftShift").kernel(|setup| {
-    let last = bit_count(setup)? - 1;
-    kernel_for!(setup, T: integer => binary::<T>(1, move |x, y| x << y.clamp(0, last as T)))
-});
+static LEFT_SHIFT: Op = OF_INTEGERS
+    .renamed("LeftShift")
+    .kernel(|setup| {
+        let last = bit_count(setup)? - 1;
+        kernel_for!(setup, T: integer => binary::<T>(1, move |x, y| x << y.clamp(0, last as T)))
+    })
+    .lowering(|cx| Ok(cx.input(0) << cx.input(1).clamp(0, bit_count(cx.setup())? - 1)));
 
-static RIGHT_SHIFT: Op = OF_INTEGERS.renamed("RightShift").kernel(|setup| {
-    let last = bit_count(setup)? - 1;
-    kernel_for!(setup, T: integer => binary::<T>(1, move |x, y| x >> y.clamp(0, last as T)))
-});
+static RIGHT_SHIFT: Op = OF_INTEGERS
+    .renamed("RightShift")
+    .kernel(|setup| {
+        let last = bit_count(setup)? - 1;
+        kernel_for!(setup, T: integer => binary::<T>(1, move |x, y| x >> y.clamp(0, last as T)))
+    })
+    .lowering(|cx| Ok(cx.input(0) >> cx.input(1).clamp(0, bit_count(cx.setup())? - 1)));
 
-static POPULATION_COUNT: Op = INVERT.renamed("PopulationCount").outputs(&["y: uint8"]).kernel(|setup| {
-    let own_bits = u64::MAX >> (u64::BITS - bit_count(setup)?);
-    Ok(Kernel::single(move |cx| {
-        let workers = workers(cx);
-        mapped(&workers, &converted(&workers, cx.input(0), DType::U64)?, |x: u64| (x & own_bits).count_ones() as u8)
-    }))
-});
+static POPULATION_COUNT: Op = INVERT
+    .renamed("PopulationCount")
+    .outputs(&["y: uint8"])
+    .kernel(|setup| {
+        let own_bits = u64::MAX >> (u64::BITS - bit_count(setup)?);
+        Ok(Kernel::single(move |cx| {
+            let workers = workers(cx);
+            mapped(&workers, &converted(&workers, cx.input(0), DType::U64)?, |x: u64| (x & own_bits).count_ones() as u8)
+        }))
+    })
+    .lowering(|cx| Ok(cx.input(0).count_ones().convert(DType::U8)));
 
 fn bit_count(setup: &KernelSetup<'_>) -> Result<u32> {
     Ok(dispatch!(integer, setup.attr("T")?, T => T::BITS))

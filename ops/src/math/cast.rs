@@ -30,12 +30,33 @@ static CAST: Op = Op::new("Cast")
             return Ok(Kernel::single(|cx| Ok(cx.take_input(0))));
         }
         ensure!(from.width().is_some() && to.width().is_some(), Unimplemented, "cannot cast {from} to {to}");
-        if setup.attr("Truncate")? && from.is_float() && to.is_float() && to.width() < from.width() {
+        if setup.attr("Truncate")? && loses_digits(from, to) {
             return Ok(Kernel::single(move |cx| truncated(&workers(cx), cx.input(0), to)));
         }
         Ok(Kernel::single(move |cx| converted(&workers(cx), cx.input(0), to)))
     })
+    .lowering(|cx| {
+        let (x, to) = (cx.input(0), cx.output_dtype(0));
+        let is_truncated = cx.attr("Truncate")? && loses_digits(x.dtype(), to);
+        Ok(lower_converted(if is_truncated { lower_truncated(x, to)? } else { x }, to))
+    })
     .gradient(|cx| Ok(vec![cast(cx.upstream(0), cx.input(0).dtype()).into()]));
+
+fn loses_digits(from: DType, to: DType) -> bool {
+    from.is_float() && to.is_float() && to.width() < from.width()
+}
+
+/// [`converted`] in a program. A float saturates at the limits of the working type, and wraps from there.
+pub(crate) fn lower_converted(x: hlo::Value<'_>, dtype: DType) -> hlo::Value<'_> {
+    if x.dtype() == dtype { x } else { x.convert(working_dtype(dtype)).convert(dtype) }
+}
+
+fn lower_truncated(x: hlo::Value<'_>, to: DType) -> Result<hlo::Value<'_>> {
+    let digits = |dtype| -> Result<u32> { Ok(dispatch!(float, dtype, T => T::MANTISSA_DIGITS)) };
+    let bits = x.bitcast(if x.dtype() == DType::F64 { DType::I64 } else { DType::I32 });
+    let kept = -1_i64 << (digits(x.dtype())? - digits(to)?);
+    Ok(x.ne(x).select(x, (bits & kept).bitcast(x.dtype())))
+}
 
 /// `x` as `dtype`, by the rules of [`cast`]. It costs nothing if the type is the same.
 #[inline]

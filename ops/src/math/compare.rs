@@ -23,16 +23,25 @@ pub(super) static OPS: &[&Op] = &[
 
 const RELATION: Op = BINARY.outputs(&["z: bool"]).no_gradient();
 
-static LESS: Op = RELATION.renamed("Less").kernel(|setup| kernel_for!(setup, T: number => relation::<T>(|x, y| x < y)));
+static LESS: Op = RELATION
+    .renamed("Less")
+    .kernel(|setup| kernel_for!(setup, T: number => relation::<T>(|x, y| x < y)))
+    .lowering(|cx| Ok(cx.input(0).lt(cx.input(1))));
 
-static LESS_EQUAL: Op =
-    RELATION.renamed("LessEqual").kernel(|setup| kernel_for!(setup, T: number => relation::<T>(|x, y| x <= y)));
+static LESS_EQUAL: Op = RELATION
+    .renamed("LessEqual")
+    .kernel(|setup| kernel_for!(setup, T: number => relation::<T>(|x, y| x <= y)))
+    .lowering(|cx| Ok(cx.input(0).le(cx.input(1))));
 
-static GREATER: Op =
-    RELATION.renamed("Greater").kernel(|setup| kernel_for!(setup, T: number => relation::<T>(|x, y| x > y)));
+static GREATER: Op = RELATION
+    .renamed("Greater")
+    .kernel(|setup| kernel_for!(setup, T: number => relation::<T>(|x, y| x > y)))
+    .lowering(|cx| Ok(cx.input(0).gt(cx.input(1))));
 
-static GREATER_EQUAL: Op =
-    RELATION.renamed("GreaterEqual").kernel(|setup| kernel_for!(setup, T: number => relation::<T>(|x, y| x >= y)));
+static GREATER_EQUAL: Op = RELATION
+    .renamed("GreaterEqual")
+    .kernel(|setup| kernel_for!(setup, T: number => relation::<T>(|x, y| x >= y)))
+    .lowering(|cx| Ok(cx.input(0).ge(cx.input(1))));
 
 static EQUAL: Op = RELATION
     .renamed("Equal")
@@ -48,9 +57,11 @@ static EQUAL: Op = RELATION
         let is_settled = (x.to_shape().is_some() && y.to_shape().is_some()) || [x, y].contains(&&PartialShape::SCALAR);
         Ok(vec![x.broadcast(y).map_or(PartialShape::SCALAR, |z| if is_settled { z } else { PartialShape::UNKNOWN })])
     })
-    .kernel(equality_kernel::<true>);
+    .kernel(equality_kernel::<true>)
+    .lowering(lower_equality);
 
-static NOT_EQUAL: Op = EQUAL.renamed("NotEqual").kernel(equality_kernel::<false>);
+static NOT_EQUAL: Op =
+    EQUAL.renamed("NotEqual").kernel(equality_kernel::<false>).lowering(|cx| Ok(!lower_equality(cx)?));
 
 fn equality_kernel<const EQUAL: bool>(setup: &KernelSetup<'_>) -> Result<Kernel> {
     let kernel: Result<Kernel> = match setup.attr("T")? {
@@ -71,6 +82,12 @@ fn equality_kernel<const EQUAL: bool>(setup: &KernelSetup<'_>) -> Result<Kernel>
     }))
 }
 
+/// The shape function has refused shapes that do not broadcast, unless they are to count as unequal.
+fn lower_equality<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let broadcasts = cx.shape(0).broadcast(&cx.shape(1)).is_ok();
+    Ok(if broadcasts { cx.input(0).eq(cx.input(1)) } else { cx.builder().constant(false) })
+}
+
 static APPROXIMATE_EQUAL: Op = RELATION
     .renamed("ApproximateEqual")
     .attrs(&[Attr::dtype("T", DTypes::FLOAT), Attr::float_or("tolerance", 1e-5)])
@@ -80,28 +97,44 @@ static APPROXIMATE_EQUAL: Op = RELATION
         kernel_for!(setup, T: float => {
             guarded(check_same_shapes, relation::<T>(move |x, y| (x - y).abs() <= tolerance as T))
         })
-    });
+    })
+    .lowering(|cx| Ok((cx.wide(0) - cx.wide(1)).abs().le(cx.attr::<f32>("tolerance")?)));
 
 const PREDICATE: Op = UNARY.outputs(&["y: bool"]).no_gradient();
 
-static IS_NAN: Op = PREDICATE.renamed("IsNan").kernel(|setup| kernel_for!(setup, T: float => predicate(T::is_nan)));
+static IS_NAN: Op = PREDICATE
+    .renamed("IsNan")
+    .kernel(|setup| kernel_for!(setup, T: float => predicate(T::is_nan)))
+    .lowering(|cx| Ok(cx.input(0).ne(cx.input(0))));
 
-static IS_INF: Op =
-    PREDICATE.renamed("IsInf").kernel(|setup| kernel_for!(setup, T: float => predicate(T::is_infinite)));
+static IS_INF: Op = PREDICATE
+    .renamed("IsInf")
+    .kernel(|setup| kernel_for!(setup, T: float => predicate(T::is_infinite)))
+    .lowering(|cx| Ok(cx.input(0).abs().eq(f64::INFINITY)));
 
-static IS_FINITE: Op =
-    PREDICATE.renamed("IsFinite").kernel(|setup| kernel_for!(setup, T: float => predicate(T::is_finite)));
+static IS_FINITE: Op = PREDICATE
+    .renamed("IsFinite")
+    .kernel(|setup| kernel_for!(setup, T: float => predicate(T::is_finite)))
+    .lowering(|cx| Ok(cx.input(0).is_finite()));
 
 static LOGICAL_AND: Op = RELATION
     .renamed("LogicalAnd")
     .inputs(&["x: bool", "y: bool"])
     .attrs(&[])
-    .kernel(|_| Ok(relation::<u8>(|x, y| x & y != 0)));
+    .kernel(|_| Ok(relation::<u8>(|x, y| x & y != 0)))
+    .lowering(|cx| Ok(cx.input(0) & cx.input(1)));
 
-static LOGICAL_OR: Op = LOGICAL_AND.renamed("LogicalOr").kernel(|_| Ok(relation::<u8>(|x, y| x | y != 0)));
+static LOGICAL_OR: Op = LOGICAL_AND
+    .renamed("LogicalOr")
+    .kernel(|_| Ok(relation::<u8>(|x, y| x | y != 0)))
+    .lowering(|cx| Ok(cx.input(0) | cx.input(1)));
 
-static LOGICAL_NOT: Op =
-    PREDICATE.renamed("LogicalNot").inputs(&["x: bool"]).attrs(&[]).kernel(|_| Ok(unary::<bool>(1, |x| !x)));
+static LOGICAL_NOT: Op = PREDICATE
+    .renamed("LogicalNot")
+    .inputs(&["x: bool"])
+    .attrs(&[])
+    .kernel(|_| Ok(unary::<bool>(1, |x| !x)))
+    .lowering(|cx| Ok(!cx.input(0)));
 
 builders! {
     /// `x < y`, with broadcasting.

@@ -194,6 +194,31 @@ pub(super) fn binary_on_strings<O: Element>(f: fn(&[u8], &[u8]) -> O) -> Kernel 
     })
 }
 
+/// `f` of a node's two operands, in single precision at least.
+pub(super) fn lower_pair<'b>(
+    cx: &Lowering<'_, 'b>,
+    f: impl FnOnce(hlo::Value<'b>, hlo::Value<'b>) -> hlo::Value<'b>,
+) -> Result<hlo::Value<'b>> {
+    Ok(f(cx.wide(0), cx.wide(1)))
+}
+
+/// One of XLA's [special](hlo::Value::special) functions of all of a node's operands, with broadcasting.
+pub(super) fn lower_special<'b>(cx: &Lowering<'_, 'b>, name: &'static str) -> Result<hlo::Value<'b>> {
+    let shape = cx.output_shape(0)?;
+    let operands: Vec<_> = (0..cx.input_count()).map(|index| cx.wide(index).broadcast_to(&shape)).collect();
+    Ok(operands[0].special(name, &operands[1..]))
+}
+
+/// Zero where `guard` is zero, and elsewhere `value`.
+pub(super) fn zero_with<'b>(guard: hlo::Value<'b>, value: hlo::Value<'b>) -> hlo::Value<'b> {
+    guard.ne(0).select(value, 0)
+}
+
+/// The elements of an integer input, if they are known. That spares the program a check of them.
+pub(super) fn known_ints(cx: &Lowering<'_, '_>, index: usize) -> Option<Vec<i64>> {
+    cx.items()[index].known()?.to_i64s().ok()
+}
+
 /// Public builders of the form `name(x) = OP;` or `name(x, y) = OP;`.
 macro_rules! builders {
     ($($(#[$doc:meta])* $name:ident($x:ident $(, $other:ident)*) = $op:ident;)*) => {$(

@@ -13,6 +13,10 @@ static CLIP_BY_VALUE: Op = UNARY
     .outputs(&["output: T"])
     .attrs(NUMBERS)
     .kernel(|setup| kernel_for!(setup, T: number => Kernel::single(clip::<T>)))
+    .lowering(|cx| {
+        check_limits(&cx.shape(0), [&cx.shape(1), &cx.shape(2)])?;
+        Ok(cx.input(0).min(cx.input(2)).max(cx.input(1)))
+    })
     .gradient(|cx| {
         let (grad, [x, low, high]) = (cx.upstream(0), [0, 1, 2].map(|index| cx.input(index)));
         let (is_below, is_above) = (less(x, low), greater(x, high));
@@ -23,13 +27,18 @@ static CLIP_BY_VALUE: Op = UNARY
         ])
     });
 
+fn check_limits(shape: &Shape, limits: [&Shape; 2]) -> Result<()> {
+    for limit in limits {
+        let fits = limit.rank() == 0 || limit == shape;
+        ensure!(fits, InvalidArgument, "a limit must be a scalar or have shape {shape}, not {limit}");
+    }
+    Ok(())
+}
+
 fn clip<T: Working>(cx: &mut KernelContext<'_>) -> Result<Tensor> {
     let mut x = cx.take_input(0);
     let (shape, low, high) = (x.shape().clone(), cx.input(1), cx.input(2));
-    for limit in [low.shape(), high.shape()] {
-        let fits = limit.rank() == 0 || *limit == shape;
-        ensure!(fits, InvalidArgument, "a limit must be a scalar or have shape {shape}, not {limit}");
-    }
+    check_limits(&shape, [low.shape(), high.shape()])?;
     zip_in_place(&workers(cx), 1, x.as_mut_slice()?, &shape, shaped(high)?, T::smaller);
     zip_in_place(&workers(cx), 1, x.as_mut_slice()?, &shape, shaped(low)?, T::larger);
     Ok(x)
@@ -51,6 +60,11 @@ static CHECK_NUMERICS: Op = UNARY
             let infinities = values.iter().filter(|x| x.is_infinite()).count();
             bail!(InvalidArgument, "{message}: the tensor has {nans} NaN and {infinities} Inf values")
         }))
+    })
+    .lowering(|cx| {
+        let message = String::from_utf8_lossy(&cx.attr::<Bytes>("message")?).into_owned();
+        cx.require(cx.input(0).is_finite(), format_args!("{message}: the tensor has NaN or Inf values"));
+        Ok(cx.input(0))
     })
     .only_reads()
     .gradient(|cx| {

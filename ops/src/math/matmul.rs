@@ -2,7 +2,8 @@
 
 use tensorweir_cpu::{GemmElement, Matrix, Workers, for_each_broadcast_index, gemm, gemm_batched};
 
-use super::{cast, converted, unbroadcast, working_dtype};
+use super::contraction::Factor;
+use super::{cast, converted, lower_converted, unbroadcast, working_dtype};
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&MAT_MUL, &SPARSE_MAT_MUL, &BATCH_MAT_MUL, &BATCH_MAT_MUL_V2, &BATCH_MAT_MUL_V3];
@@ -23,6 +24,7 @@ pub(crate) static MAT_MUL: Op = Op::new("MatMul")
         product_shape(&matrix(0)?, &matrix(1)?, MatMulOptions::of(cx.attrs())?)
     })
     .kernel(|setup| product_kernel(setup, setup.attr("T")?, are_matrices, "matrices"))
+    .lowering(lower_product)
     .gradient(product_gradient);
 
 const SINGLE_OR_BRAIN: DTypes = DTypes::of(&[DType::F32, DType::BF16]);
@@ -40,7 +42,8 @@ static SPARSE_MAT_MUL: Op = MAT_MUL
         Attr::dtype_or("Ta", SINGLE_OR_BRAIN, DType::F32),
         Attr::dtype_or("Tb", SINGLE_OR_BRAIN, DType::F32),
     ])
-    .kernel(|setup| product_kernel(setup, DType::F32, are_matrices, "matrices"));
+    .kernel(|setup| product_kernel(setup, DType::F32, are_matrices, "matrices"))
+    .lowering(lower_product);
 
 pub(crate) static BATCH_MAT_MUL_V2: Op = MAT_MUL
     .renamed("BatchMatMulV2")
@@ -48,17 +51,22 @@ pub(crate) static BATCH_MAT_MUL_V2: Op = MAT_MUL
     .outputs(&["output: T"])
     .attrs(&[Attr::dtype("T", DTypes::NUMBER), ADJOINT_X, ADJOINT_Y, GRAD_X, GRAD_Y])
     .shape(|cx| product_shape(cx.input(0), cx.input(1), MatMulOptions::of(cx.attrs())?))
-    .kernel(|setup| product_kernel(setup, setup.attr("T")?, are_batches, "batches of matrices"));
+    .kernel(|setup| product_kernel(setup, setup.attr("T")?, are_batches, "batches of matrices"))
+    .lowering(lower_product);
 
 const ADJOINT_X: Attr = Attr::flag("adj_x", false);
 const ADJOINT_Y: Attr = Attr::flag("adj_y", false);
 const GRAD_X: Attr = Attr::flag("grad_x", false);
 const GRAD_Y: Attr = Attr::flag("grad_y", false);
 
-static BATCH_MAT_MUL: Op = BATCH_MAT_MUL_V2.renamed("BatchMatMul").kernel(|setup| {
-    let fit = |a: &[usize], b: &[usize]| are_batches(a, b) && a[..a.len() - 2] == b[..b.len() - 2];
-    product_kernel(setup, setup.attr("T")?, fit, "equal batches of matrices")
-});
+static BATCH_MAT_MUL: Op = BATCH_MAT_MUL_V2
+    .renamed("BatchMatMul")
+    .kernel(|setup| product_kernel(setup, setup.attr("T")?, are_equal_batches, "equal batches of matrices"))
+    .lowering(|cx| {
+        let (a, b) = (cx.shape(0), cx.shape(1));
+        ensure!(are_equal_batches(&a, &b), InvalidArgument, "shapes {a} and {b} are not equal batches of matrices");
+        lower_product(cx)
+    });
 
 static BATCH_MAT_MUL_V3: Op = BATCH_MAT_MUL_V2
     .renamed("BatchMatMulV3")
@@ -73,7 +81,8 @@ static BATCH_MAT_MUL_V3: Op = BATCH_MAT_MUL_V2
         GRAD_X,
         GRAD_Y,
     ])
-    .kernel(|setup| product_kernel(setup, setup.attr("Tout")?, are_batches, "batches of matrices"));
+    .kernel(|setup| product_kernel(setup, setup.attr("Tout")?, are_batches, "batches of matrices"))
+    .lowering(lower_product);
 
 fn are_matrices(a: &[usize], b: &[usize]) -> bool {
     a.len() == 2 && b.len() == 2
@@ -81,6 +90,10 @@ fn are_matrices(a: &[usize], b: &[usize]) -> bool {
 
 fn are_batches(a: &[usize], b: &[usize]) -> bool {
     a.len() >= 2 && b.len() >= 2
+}
+
+fn are_equal_batches(a: &[usize], b: &[usize]) -> bool {
+    are_batches(a, b) && a[..a.len() - 2] == b[..b.len() - 2]
 }
 
 /// The settings of [`matmul_with`].
@@ -204,6 +217,26 @@ fn multiply<T: GemmElement + Element>(
         gemm_batched(workers, left, right, &offsets, product.as_mut_slice()?);
     }
     Ok(product)
+}
+
+fn lower_product<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (options, dtype, rank) = (MatMulOptions::of(cx.attrs())?, cx.output_dtype(0), cx.output_shape(0)?.rank());
+    let (operands, working) = ([cx.input(0), cx.input(1)], working_dtype(dtype));
+    let are_ready =
+        dtype.is_float() && operands[0].dtype() == operands[1].dtype() && working_dtype(operands[0].dtype()) == working;
+    let [rows, columns, depth] = [rank - 2, rank - 1, rank];
+    let factor = |value: hlo::Value<'b>, [first, second]: [usize; 2], is_transposed: bool| Factor {
+        value: if are_ready { value } else { value.convert(working) },
+        labels: (rank - value.rank()..rows)
+            .chain(if is_transposed { [second, first] } else { [first, second] })
+            .collect(),
+    };
+    let (a, b) = (
+        factor(operands[0], [rows, depth], options.transpose_a),
+        factor(operands[1], [depth, columns], options.transpose_b),
+    );
+    let order = Vec::from_iter(0..rank);
+    Ok(lower_converted(a.times(b, &order).arranged(&order), dtype))
 }
 
 fn product_gradient<'g>(cx: &GradientContext<'g>) -> Result<Vec<Grad<'g>>> {

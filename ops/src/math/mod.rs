@@ -8,6 +8,7 @@ mod bins;
 mod bitwise;
 mod cast;
 mod compare;
+mod contraction;
 mod division;
 mod einsum;
 mod elementwise;

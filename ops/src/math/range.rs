@@ -29,6 +29,11 @@ static RANGE: Op = Op::new("Range")
             converted(&workers(cx), &values, start.dtype())
         }))
     })
+    .lowering(|cx| {
+        let count = range_length([cx.constant(0)?, cx.constant(1)?, cx.constant(2)?])?;
+        let (start, delta) = (cx.wide(0), cx.wide(2));
+        Ok(start + delta * cx.builder().iota(start.dtype(), [count], 0))
+    })
     .no_gradient();
 
 fn number<T: Element>(x: &Tensor) -> Result<T> {
@@ -77,6 +82,14 @@ static LIN_SPACE: Op = Op::new("LinSpace")
             };
             converted(&workers(cx), &tabulated([last + 1], point)?, cx.input(0).dtype())
         }))
+    })
+    .lowering(|cx| {
+        let last = point_count(cx.int(2)?)? - 1;
+        ensure!(cx.shape(0).rank() == 0 && cx.shape(1).rank() == 0, InvalidArgument, "start and stop must be scalars");
+        let [start, stop] = [0, 1].map(|index| cx.input(index).convert(DType::F64));
+        let index = cx.builder().iota(DType::F64, [last + 1], 0);
+        let points = index.eq(last).select(stop, start + (stop - start) / last * index);
+        Ok(index.eq(0).select(start, points))
     })
     .no_gradient();
 

@@ -15,6 +15,7 @@ static SELECT_V2: Op = Op::new("SelectV2")
     .attrs(&[Attr::dtype("T", DTypes::ANY)])
     .shape(|cx| Ok(vec![cx.input(0).broadcast(cx.input(1))?.broadcast(cx.input(2))?]))
     .kernel(|_| Ok(Kernel::single(|cx| choose(&workers(cx), cx.input(0), cx.input(1), cx.input(2)))))
+    .lowering(|cx| Ok(cx.input(0).select(cx.input(1), cx.input(2))))
     .gradient(|cx| {
         let (grad, condition) = (cx.upstream(0), cx.input(0));
         let summed = |part, own, other: Output<'_>| {
@@ -42,13 +43,13 @@ static SELECT: Op = SELECT_V2
     .kernel(|_| {
         Ok(Kernel::single(|cx| {
             let (condition, yes, no) = (cx.input(0), cx.input(1), cx.input(2));
-            let (given, shape) = (condition.shape(), yes.shape());
-            ensure!(shape == no.shape(), InvalidArgument, "the branches have shapes {shape} and {}", no.shape());
-            let fits = given == shape || (given.rank() <= 1 && shape.starts_with(given));
-            ensure!(fits, InvalidArgument, "a condition of shape {given} does not fit branches of shape {shape}");
-            let aligned: Shape = (0..shape.rank()).map(|axis| given.get(axis).copied().unwrap_or(1)).collect();
+            let aligned = aligned_condition(condition.shape(), yes.shape(), no.shape())?;
             choose(&workers(cx), &condition.clone().reshape(aligned)?, yes, no)
         }))
+    })
+    .lowering(|cx| {
+        let aligned = aligned_condition(&cx.shape(0), &cx.shape(1), &cx.shape(2))?;
+        Ok(cx.input(0).reshape(aligned).select(cx.input(1), cx.input(2)))
     })
     .gradient(|cx| {
         let grad = cx.upstream(0);
@@ -56,6 +57,14 @@ static SELECT: Op = SELECT_V2
         let pick = |yes, no| cx.input(0).apply(&SELECT).input(yes).input(no).output();
         Ok(vec![Grad::Absent, cx.if_wanted(1, || pick(grad, zeros)), cx.if_wanted(2, || pick(zeros, grad))])
     });
+
+/// The shape under which the condition of a `Select` broadcasts against its branches.
+fn aligned_condition(given: &Shape, shape: &Shape, other: &Shape) -> Result<Shape> {
+    ensure!(shape == other, InvalidArgument, "the branches have shapes {shape} and {other}");
+    let fits = given == shape || (given.rank() <= 1 && shape.starts_with(given));
+    ensure!(fits, InvalidArgument, "a condition of shape {given} does not fit branches of shape {shape}");
+    Ok((0..shape.rank()).map(|axis| given.get(axis).copied().unwrap_or(1)).collect())
+}
 
 fn choose(workers: &dyn Workers, condition: &Tensor, yes: &Tensor, no: &Tensor) -> Result<Tensor> {
     let shape = condition.shape().broadcast(yes.shape())?.broadcast(no.shape())?;

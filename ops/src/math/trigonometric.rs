@@ -13,6 +13,7 @@ macro_rules! functions {
         $(static $op: Op = UNARY
             .renamed($name)
             .kernel(|setup| kernel_for!(setup, T: float => unary_call($f)))
+            .lowering(|cx| lower_special(cx, stringify!($builder)))
             .gradient(|cx| unary_gradient(cx, |grad, $x, $y| grad * $slope));)*
 
         builders! {$(
@@ -37,11 +38,13 @@ functions! {
 static SIN: Op = UNARY
     .renamed("Sin")
     .kernel(|setup| transcendental(setup, Function::Sin, f64::sin))
+    .lowering(|cx| Ok(cx.wide(0).sin()))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * cos(x)));
 
 static COS: Op = UNARY
     .renamed("Cos")
     .kernel(|setup| transcendental(setup, Function::Cos, f64::cos))
+    .lowering(|cx| Ok(cx.wide(0).cos()))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * -sin(x)));
 
 static ATAN2: Op = BINARY
@@ -49,6 +52,7 @@ static ATAN2: Op = BINARY
     .inputs(&["y: T", "x: T"])
     .attrs(FLOATS)
     .kernel(|setup| kernel_for!(setup, T: float => binary_call(T::atan2)))
+    .lowering(|cx| Ok(cx.wide(0).atan2(cx.wide(1))))
     .gradient(|cx| {
         let scaled = cx.upstream(0) / (square(cx.input(0)) + square(cx.input(1)));
         binary_gradient(cx, |_, _, x| scaled * x, |_, y, _| scaled * -y)

@@ -23,6 +23,7 @@ static BROADCAST_GRADIENT_ARGS: Op = Op::new("BroadcastGradientArgs")
             Ok(())
         }))
     })
+    .lowering_all(on_constants)
     .no_gradient();
 
 /// For each of two shapes, the axes of their broadcast on which it has size one or is absent.

@@ -3,6 +3,7 @@
 mod equation;
 mod gradient;
 mod kernel;
+mod lower;
 
 use equation::Equation;
 
@@ -26,6 +27,7 @@ static EINSUM: Op = Op::new("Einsum")
         let equation = Equation::of(setup.attrs())?;
         Ok(Kernel::single(move |cx| kernel::contract(cx, &equation)))
     })
+    .lowering(lower::contract)
     .gradient(gradient::of_operands);
 
 /// A sum of products of one or two tensors, such as `"bij,bjk->bik"` for a batch of matrix products.

@@ -74,13 +74,18 @@ pub(crate) fn reduce_over(workers: &dyn Workers, how: Reduction, x: &Tensor, red
     Ok(partial.unwrap_or_else(|| x.clone()))
 }
 
-/// Integers are summed in 64 bits, and their mean rounds toward zero.
-pub(super) fn mean_over(workers: &dyn Workers, x: &Tensor, reduced: &[bool]) -> Result<Tensor> {
-    let wide = match x.dtype() {
+/// The type that the terms of a mean are summed in.
+pub(super) fn mean_dtype(dtype: DType) -> DType {
+    match dtype {
         DType::F16 | DType::BF16 => DType::F32,
-        DType::F32 | DType::F64 | DType::U64 => x.dtype(),
+        DType::F32 | DType::F64 | DType::U64 => dtype,
         _ => DType::I64,
-    };
+    }
+}
+
+/// The mean of integers rounds toward zero.
+pub(super) fn mean_over(workers: &dyn Workers, x: &Tensor, reduced: &[bool]) -> Result<Tensor> {
+    let wide = mean_dtype(x.dtype());
     let mut means = reduce_over(workers, Reduction::Sum, &converted(workers, x, wide)?, reduced)?;
     let count = x.len().checked_div(means.len()).unwrap_or(1);
     if count > 1 || (count == 0 && wide.is_float()) {

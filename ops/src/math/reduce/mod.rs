@@ -3,6 +3,7 @@
 mod builders;
 mod gradients;
 mod kernels;
+mod lower;
 
 pub use builders::*;
 pub(crate) use gradients::axis_mask;
@@ -25,23 +26,31 @@ static SUM: Op = Op::new("Sum")
     .attrs(&[KEEP_DIMS, Attr::dtype("T", DTypes::NUMBER), AXIS_TYPE])
     .shape(|cx| Ok(vec![reduced_shape(cx.input(0), cx, 1)?]))
     .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Sum, x, axes)))
+    .lowering(|cx| lower::with(cx, Reducer::Sum))
     .gradient(gradients::of_sum);
 
-static MEAN: Op = SUM.renamed("Mean").kernel(|setup| reduction_kernel(setup, mean_over)).gradient(gradients::of_mean);
+static MEAN: Op = SUM
+    .renamed("Mean")
+    .kernel(|setup| reduction_kernel(setup, mean_over))
+    .lowering(lower::mean)
+    .gradient(gradients::of_mean);
 
 static PROD: Op = SUM
     .renamed("Prod")
     .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Product, x, axes)))
+    .lowering(|cx| lower::with(cx, Reducer::Product))
     .gradient(gradients::of_product);
 
 static MAX: Op = SUM
     .renamed("Max")
     .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Max, x, axes)))
+    .lowering(|cx| lower::with(cx, Reducer::Max))
     .gradient(gradients::of_extreme);
 
 static MIN: Op = MAX
     .renamed("Min")
-    .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Min, x, axes)));
+    .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Min, x, axes)))
+    .lowering(|cx| lower::with(cx, Reducer::Min));
 
 const LOGICAL: Op = Op::new("")
     .inputs(&["input: bool", "reduction_indices: Tidx"])
@@ -52,11 +61,13 @@ const LOGICAL: Op = Op::new("")
 
 static ALL: Op = LOGICAL
     .renamed("All")
-    .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Product, x, axes)));
+    .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Product, x, axes)))
+    .lowering(|cx| lower::with(cx, Reducer::Min));
 
 static ANY: Op = LOGICAL
     .renamed("Any")
-    .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Max, x, axes)));
+    .kernel(|setup| reduction_kernel(setup, |workers, x, axes| reduce_over(workers, Reduction::Max, x, axes)))
+    .lowering(|cx| lower::with(cx, Reducer::Max));
 
 static EUCLIDEAN_NORM: Op = SUM
     .renamed("EuclideanNorm")
@@ -66,6 +77,7 @@ static EUCLIDEAN_NORM: Op = SUM
             converted(workers, &mapped(workers, &totals, f64::sqrt)?, x.dtype())
         })
     })
+    .lowering(lower::norm)
     .gradient(gradients::of_norm);
 
 static L2_LOSS: Op = Op::new("L2Loss")
@@ -81,6 +93,7 @@ static L2_LOSS: Op = Op::new("L2Loss")
             converted(&workers, &Tensor::from(half), x.dtype())
         }))
     })
+    .lowering(|cx| Ok((cx.wide(0) * cx.wide(0)).reduce_all(Reducer::Sum) * 0.5))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| x * grad));
 
 /// The result has the working type.
