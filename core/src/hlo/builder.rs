@@ -1,6 +1,7 @@
 //! The program being written, and the handles to its values.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fmt::{self, Write};
 
 use super::types::{Type, joined, literal};
@@ -23,6 +24,8 @@ struct State {
     blocks: Vec<String>,
     /// Each with its value, if it stands for a constant.
     parameters: Vec<(usize, Option<Tensor>)>,
+    /// By id, for integer vectors of which some elements are known.
+    elements: HashMap<usize, Vec<Option<i64>>>,
     mistake: Option<Error>,
 }
 
@@ -262,6 +265,16 @@ impl<'b> Value<'b> {
     /// The number of elements.
     pub fn len(self) -> usize {
         self.shape().element_count().unwrap_or(0)
+    }
+
+    /// Keeps what is known of the elements of an integer vector.
+    pub fn note_elements(self, elements: Vec<Option<i64>>) {
+        self.builder.state.borrow_mut().elements.insert(self.id, elements);
+    }
+
+    /// What has been [noted](Value::note_elements).
+    pub fn known_elements(self) -> Option<Vec<Option<i64>>> {
+        self.builder.state.borrow().elements.get(&self.id).cloned()
     }
 
     /// Whether there are no elements.

@@ -172,10 +172,22 @@ impl<'a, 'b> Lowering<'a, 'b> {
     /// The value of an input that the program's shapes depend on. If it is not known, the error must be passed on: the
     /// cluster is then compiled for each value that the input takes, or the node is left to the host.
     pub fn constant(&self, index: usize) -> Result<&'a Tensor> {
-        self.inputs[index].known().ok_or_else(|| {
-            self.wanted.set(Some(index));
-            error!(Unimplemented, "XLA must know input {index} before it compiles")
-        })
+        self.inputs[index].known().ok_or_else(|| self.want(index))
+    }
+
+    /// The error of [`constant`](Lowering::constant) for an input that is not known.
+    pub fn want(&self, index: usize) -> crate::Error {
+        self.wanted.set(Some(index));
+        error!(Unimplemented, "XLA must know input {index} before it compiles")
+    }
+
+    /// What is known of each element of an integer input, such as the 0 of `[i, 0]`.
+    pub fn partial_ints(&self, index: usize) -> Result<Vec<Option<i64>>> {
+        if let Some(known) = self.inputs[index].known() {
+            return Ok(known.to_i64s()?.into_iter().map(Some).collect());
+        }
+        let value = self.input(index);
+        Ok(value.known_elements().unwrap_or_else(|| vec![None; value.len()]))
     }
 
     /// The elements of an integer [`constant`](Lowering::constant).

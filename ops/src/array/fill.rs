@@ -1,6 +1,6 @@
 //! Ops that repeat a value or a tensor.
 
-use tensorweir_cpu::Workers;
+use tensorweir_cpu::{Serial, Workers};
 
 use super::ints::{ANY_T, SizeAndValue, index_type, known_per_axis, per_axis, settled, shape_from};
 use super::view::View;
@@ -16,6 +16,7 @@ static FILL: Op = Op::new("Fill")
     .attrs(&[ANY_T, index_type("index_type")])
     .shape(|cx| Ok(vec![cx.as_shape(0)?]))
     .kernel(|_| Ok(Kernel::single(|cx| filled(&workers(cx), shape_from(cx.input(0))?, cx.input(1)))))
+    .lowering(|cx| Ok(filler(cx.input(1))?.broadcast_to(shape_from(cx.constant(0)?)?)))
     .gradient(|cx| {
         let total = math::reduce_sum(reshape(cx.upstream(0), [-1]), 0);
         let is_scalar = cx.input(1).shape() == PartialShape::SCALAR;
@@ -25,9 +26,32 @@ static FILL: Op = Op::new("Fill")
 
 /// A tensor with the only element of `value` in every cell.
 pub(super) fn filled(workers: &dyn Workers, shape: Shape, value: &Tensor) -> Result<Tensor> {
-    let is_single = value.len() == 1 && value.rank() <= 1;
-    ensure!(is_single, InvalidArgument, "the value to fill with must be a scalar, but has shape {}", value.shape());
+    check_filler(value.shape())?;
     View::new(0, [(shape.element_count()?, 0)]).read(workers, value, shape)
+}
+
+fn check_filler(shape: &Shape) -> Result<()> {
+    ensure!(
+        matches!(shape[..], [] | [1]),
+        InvalidArgument,
+        "the value to fill with must be a scalar, but has shape {shape}"
+    );
+    Ok(())
+}
+
+/// The only element of `value`, as a scalar.
+pub(super) fn filler(value: hlo::Value<'_>) -> Result<hlo::Value<'_>> {
+    check_filler(&value.shape()).map(|()| value.reshape(Shape::SCALAR))
+}
+
+/// Zeros or ones. A few integers stay known, since shapes may be made of them.
+fn lower_like<'b>(cx: &Lowering<'_, 'b>, number: i32) -> Result<Vec<Item<'b>>> {
+    let (dtype, shape) = (cx.output_dtype(0), cx.shape(0));
+    Ok(vec![if DTypes::INDEX.contains(dtype) && shape.element_count()? <= 16 {
+        filled(&Serial, shape, &Tensor::from(number).convert(dtype)?)?.into()
+    } else {
+        cx.input(0).full_like(number).into()
+    }])
 }
 
 /// A tensor of zeros, written by all threads if it is large.
@@ -54,13 +78,17 @@ static ZEROS_LIKE: Op = Op::new("ZerosLike")
             dtype => zeroed(&workers(cx), dtype, cx.input(0).shape().clone()),
         }))
     })
+    .lowering_all(|cx| lower_like(cx, 0))
     .no_gradient();
 
-static ONES_LIKE: Op =
-    ZEROS_LIKE.renamed("OnesLike").attrs(&[Attr::dtype("T", DTypes::NUMBER.with(DType::Bool))]).kernel(|setup| {
+static ONES_LIKE: Op = ZEROS_LIKE
+    .renamed("OnesLike")
+    .attrs(&[Attr::dtype("T", DTypes::NUMBER.with(DType::Bool))])
+    .kernel(|setup| {
         let one = one(setup.attr("T")?)?;
         Ok(Kernel::single(move |cx| filled(&workers(cx), cx.input(0).shape().clone(), &one)))
-    });
+    })
+    .lowering_all(|cx| lower_like(cx, 1));
 
 /// Always zeros, whatever `init` says, so that no run sees what another left in memory.
 static EMPTY: Op = Op::new("Empty")
@@ -72,6 +100,7 @@ static EMPTY: Op = Op::new("Empty")
         let dtype = setup.attr("dtype")?;
         Ok(Kernel::single(move |cx| zeroed(&workers(cx), dtype, shape_from(cx.input(0))?)))
     })
+    .lowering(|cx| Ok(cx.builder().zeros(cx.output_dtype(0), shape_from(cx.constant(0)?)?)))
     .no_gradient();
 
 static BROADCAST_TO: Op = Op::new("BroadcastTo")
@@ -91,6 +120,7 @@ static BROADCAST_TO: Op = Op::new("BroadcastTo")
             View::broadcast(cx.input(0).shape(), &shape)?.read(&workers(cx), cx.input(0), shape)
         }))
     })
+    .lowering(|cx| Ok(cx.input(0).broadcast_to(shape_from(cx.constant(1)?)?)))
     .gradient(|cx| Ok(vec![math::unbroadcast(cx.upstream(0), cx.input(0), &cx.output(0).shape()).into()]));
 
 static TILE: Op = Op::new("Tile")
@@ -107,6 +137,13 @@ static TILE: Op = Op::new("Tile")
             let axes = dense.axes().iter().zip(multiples).flat_map(|(&axis, times)| [(times as usize, 0), axis]);
             View::new(0, axes).read(&workers(cx), x, settled(&shape)?)
         }))
+    })
+    .lowering(|cx| {
+        let (multiples, own) = (cx.ints(1)?, cx.shape(0));
+        let copies: Shape =
+            multiples.iter().zip(own.iter()).flat_map(|(&times, &size)| [times as usize, size]).collect();
+        let axes = Vec::from_iter((1..copies.rank()).step_by(2));
+        Ok(cx.input(0).broadcast_along(copies, &axes).reshape(cx.output_shape(0)?))
     })
     .gradient(|cx| {
         let own = shape_as(cx.input(0), cx.input(1).dtype());

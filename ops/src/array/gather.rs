@@ -2,8 +2,8 @@
 
 use tensorweir_cpu::Workers;
 
-use super::ints::known_picks;
-use super::rows::{Picks, checked_rows, product};
+use super::ints::{known_picks, settled};
+use super::rows::{Picks, checked_rows, lower_take_along, product, wide_indices};
 use super::{concat, math, reshape, shape_as, stack, strided_slice};
 use crate::support::prelude::*;
 
@@ -21,6 +21,7 @@ static GATHER: Op = Op::new("Gather")
         known_picks(cx, |values| cx.partial_ints(1)?.into_iter().map(|index| at(values, index?)).collect())
     })
     .kernel(|_| Ok(Kernel::single(|cx| gathered(&workers(cx), cx.input(0), cx.input(1), 0, 0))))
+    .lowering(|cx| lower_gather(cx, cx.input(0), 0, 0))
     .gradient(|cx| Ok(vec![row_gradient(cx, shape_as(cx.input(0), DType::I32))]));
 
 static GATHER_V2: Op = GATHER
@@ -39,6 +40,7 @@ static GATHER_V2: Op = GATHER
             gathered(&workers(cx), cx.input(0), cx.input(1), int_of(cx.input(2), "axis")?, batch_dims)
         }))
     })
+    .lowering(|cx| lower_gather(cx, cx.input(0), cx.int(2)?, cx.attr("batch_dims")?))
     .gradient(|cx| {
         let (params, batch_dims) = (cx.input(0), cx.attr("batch_dims")?);
         let axis = cx.input(2).static_value().and_then(|axis| int_of(&axis, "axis").ok());
@@ -98,6 +100,39 @@ pub(crate) fn gathered(
     let picks =
         Picks { rows, batches: product(&sizes[..batch]), size: sizes[axis], width: product(&sizes[axis + 1..]) };
     picks.take(workers, params, shape)
+}
+
+/// Picks from `params` by input 1.
+pub(crate) fn lower_gather<'b>(
+    cx: &Lowering<'_, 'b>,
+    params: hlo::Value<'b>,
+    axis: i64,
+    batch_dims: i64,
+) -> Result<hlo::Value<'b>> {
+    let (builder, sizes, picks) = (cx.builder(), params.shape(), cx.shape(1));
+    let shape = settled(&gathered_shape(&(&sizes).into(), &(&picks).into(), Some(axis), batch_dims)?)?;
+    let (axis, batch) = layout(sizes.rank(), picks.rank(), axis, batch_dims)?;
+    if shape.contains(&0) {
+        return Ok(builder.zeros(params.dtype(), shape));
+    } else if let Some(known) = cx.items()[1].known().filter(|_| batch == 0) {
+        return Ok(lower_take_along(params, axis, &checked_rows(known, sizes[axis])?)?.reshape(shape));
+    }
+    cx.require_indices(1, sizes[axis], "index")?;
+    let indices = wide_indices(cx.input(1));
+    if batch == 0 {
+        return Ok(params.take(indices, axis));
+    }
+    let (batches, blocks, width) =
+        (product(&sizes[..batch]), product(&sizes[batch..axis]), product(&sizes[axis + 1..]));
+    let indices = indices.reshape([batches, indices.len() / batches]);
+    let points = builder.stack(&[builder.iota(indices.dtype(), indices.shape(), 0), indices], 2);
+    let how = hlo::Gather {
+        indexed: vec![0, 2],
+        slice: vec![1, blocks, 1, width],
+        collapsed: vec![0, 2],
+        offsets: vec![1, 3],
+    };
+    Ok(params.reshape([batches, blocks, sizes[axis], width]).gather(points, &how).reshape(shape))
 }
 
 /// The gradient of picking the rows `cx.input(1)` from a tensor of `shape`.

@@ -37,6 +37,10 @@ static PACK: Op = Op::new("Pack")
             interleave(&workers(cx), &cx.inputs().collect::<Parts<'_>>(), axis, shape)
         }))
     })
+    .lowering(|cx| {
+        let parts = Vec::from_iter((0..cx.input_count()).map(|index| cx.input(index)));
+        Ok(cx.builder().stack(&parts, axis_index(cx.attr("axis")?, cx.shape(0).rank() + 1)?))
+    })
     .gradient(|cx| {
         let parts = cx.upstream(0).apply(&UNPACK).attr("num", cx.input_count()).attrs_like(cx.node()).all_outputs();
         Ok(parts.into_iter().map(Grad::from).collect())
@@ -97,6 +101,7 @@ static CONCAT_V2: Op = Op::new("ConcatV2")
     .shape(|cx| concat_shape(cx, 0..cx.input_count() - 1, cx.input_count() - 1))
     .known(|cx, _| known_in_a_row(cx, 0..cx.input_count() - 1, 1))
     .kernel(|_| Ok(Kernel::single(|cx| concatenate(cx, 0..cx.input_count() - 1, cx.input_count() - 1))))
+    .lowering(|cx| lower_concat(cx, 0..cx.input_count() - 1, cx.input_count() - 1))
     .gradient(|cx| Ok(concat_gradient(cx, 0..cx.input_count() - 1, cx.input_count() - 1)));
 
 static CONCAT: Op = CONCAT_V2
@@ -106,6 +111,7 @@ static CONCAT: Op = CONCAT_V2
     .shape(|cx| concat_shape(cx, 1..cx.input_count(), 0))
     .known(|cx, _| known_in_a_row(cx, 1..cx.input_count(), 1))
     .kernel(|_| Ok(Kernel::single(|cx| concatenate(cx, 1..cx.input_count(), 0))))
+    .lowering(|cx| lower_concat(cx, 1..cx.input_count(), 0))
     .gradient(|cx| Ok(concat_gradient(cx, 1..cx.input_count(), 0)));
 
 fn concat_shape(cx: &ShapeContext<'_>, parts: Range<usize>, axis_input: usize) -> Result<Vec<PartialShape>> {
@@ -138,6 +144,11 @@ fn concatenate(cx: &KernelContext<'_>, parts: Range<usize>, axis_input: usize) -
         shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
     }
     interleave(&workers(cx), &parts, axis, shape)
+}
+
+fn lower_concat<'b>(cx: &Lowering<'_, 'b>, parts: Range<usize>, axis_input: usize) -> Result<hlo::Value<'b>> {
+    let axis = axis_index(cx.int(axis_input)?, cx.shape(parts.start).rank())?;
+    Ok(cx.builder().concatenate(&Vec::from_iter(parts.map(|index| cx.input(index))), axis))
 }
 
 fn concat_gradient<'g>(cx: &GradientContext<'g>, parts: Range<usize>, axis_input: usize) -> Vec<Grad<'g>> {

@@ -21,6 +21,10 @@ static SHAPE: Op = Op::new("Shape")
             Ok(())
         }))
     })
+    .lowering_all(|cx| {
+        let sizes = |index| index_tensor(cx.output_dtype(index), [cx.shape(index).rank()], &cx.shape(index));
+        (0..cx.input_count()).map(|index| sizes(index).map(Item::from)).collect()
+    })
     .no_gradient();
 
 fn known_sizes(dims: &[Dim]) -> Known {
@@ -33,20 +37,23 @@ static SHAPE_N: Op = SHAPE.renamed("ShapeN").inputs(&["input: N * T"]).outputs(&
     index_type("out_type"),
 ]);
 
-static SIZE: Op =
-    SHAPE.renamed("Size").shape(shapes::scalars).known(|cx, _| known_sizes(&[cx.input(0).element_count()])).kernel(
-        |setup| {
-            let dtype = setup.attr("out_type")?;
-            Ok(Kernel::single(move |cx| index_tensor(dtype, [], &[cx.input(0).len()])))
-        },
-    );
+static SIZE: Op = SHAPE
+    .renamed("Size")
+    .shape(shapes::scalars)
+    .known(|cx, _| known_sizes(&[cx.input(0).element_count()]))
+    .kernel(|setup| {
+        let dtype = setup.attr("out_type")?;
+        Ok(Kernel::single(move |cx| index_tensor(dtype, [], &[cx.input(0).len()])))
+    })
+    .lowering_all(|cx| Ok(vec![index_tensor(cx.output_dtype(0), [], &[cx.shape(0).element_count()?])?.into()]));
 
 static RANK: Op = SIZE
     .renamed("Rank")
     .outputs(&["output: int32"])
     .attrs(&[ANY_T])
     .known(|cx, _| known_sizes(&[cx.input(0).rank().into()]))
-    .kernel(|_| Ok(Kernel::single(|cx| index_tensor(DType::I32, [], &[cx.input(0).rank()]))));
+    .kernel(|_| Ok(Kernel::single(|cx| index_tensor(DType::I32, [], &[cx.input(0).rank()]))))
+    .lowering_all(|cx| Ok(vec![index_tensor(DType::I32, [], &[cx.shape(0).rank()])?.into()]));
 
 static BROADCAST_ARGS: Op = Op::new("BroadcastArgs")
     .inputs(&["s0: T", "s1: T"])
@@ -66,6 +73,7 @@ static BROADCAST_ARGS: Op = Op::new("BroadcastArgs")
             index_tensor(cx.input(0).dtype(), [shape.rank()], &shape)
         }))
     })
+    .lowering_all(on_constants)
     .no_gradient();
 
 static CONCAT_OFFSET: Op = Op::new("ConcatOffset")
@@ -74,6 +82,7 @@ static CONCAT_OFFSET: Op = Op::new("ConcatOffset")
     .attrs(&[Attr::int("N").at_least(2), index_type("shape_type")])
     .shape(|cx| Ok((1..cx.input_count()).map(|index| cx.input(index).clone()).collect()))
     .kernel(|_| Ok(Kernel::new(concat_offsets)))
+    .lowering_all(on_constants)
     .no_gradient();
 
 fn concat_offsets(cx: &mut KernelContext<'_>) -> Result<()> {

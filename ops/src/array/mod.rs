@@ -13,6 +13,7 @@ mod mask;
 mod measure;
 mod one_hot;
 mod pad;
+mod part;
 mod partition;
 mod reshape;
 mod reverse;

@@ -1,8 +1,8 @@
 //! Dealing the slices of a tensor out to several, and merging them again.
 
 use super::fill::zeroed;
-use super::ints::{ANY_T, settled};
-use super::rows::{Picks, Rows, checked_rows, product, put_rows};
+use super::ints::{ANY_T, index_tensor, settled};
+use super::rows::{Picks, Rows, checked_rows, lower_take_along, product, put_rows};
 use super::split::all_upstream;
 use super::{gather, math, reshape, shape_as, size};
 use crate::support::list_node;
@@ -28,6 +28,7 @@ static DYNAMIC_PARTITION: Op = Op::new("DynamicPartition")
     .attrs(&[Attr::int("num_partitions").at_least(1), ANY_T])
     .shape(|cx| Ok(vec![stacked(Dim::UNKNOWN, &slice_shape(cx.input(0), cx.input(1))?); cx.output_count()]))
     .kernel(|_| Ok(Kernel::new(partition)))
+    .lowering_all(lower_partition)
     .gradient(|cx| {
         let (partitions, grads) = (cx.input(1), all_upstream(cx));
         let positions = reshape(math::range(cx.graph(), 0, size(partitions), 1), shape_as(partitions, DType::I32));
@@ -35,13 +36,33 @@ static DYNAMIC_PARTITION: Op = Op::new("DynamicPartition")
         Ok(vec![reshape(merged, shape_as(cx.input(0), DType::I64)).into()])
     });
 
+/// The rows that go to each of `count` parts.
+fn members(partitions: &Tensor, count: usize) -> Result<Vec<Rows>> {
+    let mut members = vec![Rows::new(); count];
+    for (row, &part) in checked_rows(partitions, count)?.iter().enumerate() {
+        members[part].push(row);
+    }
+    Ok(members)
+}
+
+/// The slices of `data` in one row, where there is one for each element of a tensor of shape `indices`.
+fn in_a_row<'b>(data: hlo::Value<'b>, indices: &Shape) -> hlo::Value<'b> {
+    data.reshape([&[product(indices)], &data.shape()[indices.rank()..]].concat())
+}
+
+fn lower_partition<'b>(cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
+    // Partitions that are fed differ from step to step, so it would not pay to compile for their value.
+    let Some(partitions) = cx.items()[1].known() else {
+        bail!(Unimplemented, "the shapes of the results depend on data")
+    };
+    let data = in_a_row(cx.input(0), partitions.shape());
+    members(partitions, cx.output_count())?.iter().map(|rows| lower_take_along(data, 0, rows).map(Item::from)).collect()
+}
+
 fn partition(cx: &mut KernelContext<'_>) -> Result<()> {
     let (data, partitions) = (cx.take_input(0), cx.take_input(1));
     let each = slice_shape(&data.shape().into(), &partitions.shape().into())?;
-    let mut members = vec![Rows::new(); cx.output_count()];
-    for (row, &part) in checked_rows(&partitions, members.len())?.iter().enumerate() {
-        members[part].push(row);
-    }
+    let members = members(&partitions, cx.output_count())?;
     let width = product(&data.shape()[partitions.rank()..]);
     for (index, rows) in members.iter().enumerate() {
         let picks = Picks { rows, batches: 1, size: partitions.len(), width };
@@ -62,6 +83,7 @@ static DYNAMIC_STITCH: Op = Op::new("DynamicStitch")
         Ok(vec![stacked(indices.map(row_count).transpose()?, &each)])
     })
     .kernel(|_| Ok(Kernel::single(|cx| stitch(cx))))
+    .lowering(lower_stitch)
     .gradient(|cx| {
         let (count, grad) = (cx.input_count() / 2, cx.upstream(0));
         let data = (0..count).map(|part| cx.if_wanted(count + part, || gather(grad, cx.input(part))));
@@ -88,6 +110,25 @@ fn stitch(cx: &KernelContext<'_>) -> Result<Tensor> {
         put_rows(&mut result, &checked_rows(indices, rows)?, width, data)?;
     }
     Ok(result)
+}
+
+fn lower_stitch<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (builder, count) = (cx.builder(), cx.input_count() / 2);
+    let indices = (0..count).map(|part| cx.constant(part)).collect::<Result<Vec<_>>>()?;
+    let shape = cx.output_shape(0)?;
+    let targets = indices.iter().map(|part| checked_rows(part, shape[0])).collect::<Result<Vec<_>>>()?;
+    let targets = Vec::from_iter(targets.into_iter().flatten());
+    let data = Vec::from_iter((0..count).map(|part| in_a_row(cx.input(count + part), indices[part].shape())));
+    let data = builder.concatenate(&data, 0);
+    // By target, with the last source of each.
+    let moves = std::collections::BTreeMap::from_iter(targets.into_iter().zip(0..));
+    let (targets, sources): (Vec<_>, Vec<_>) = moves.into_iter().unzip();
+    let rows = lower_take_along(data, 0, &sources)?;
+    if targets.len() == shape[0] {
+        return Ok(rows);
+    }
+    let targets = builder.constant(index_tensor(DType::I32, [targets.len(), 1], &targets)?);
+    Ok(builder.zeros(rows.dtype(), shape).scatter_nd(targets, rows, |_, new| new))
 }
 
 /// Deals the slices of `data` out to `count` tensors: slice `i` goes to tensor `partitions[i]`, keeping the order.

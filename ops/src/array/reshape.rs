@@ -19,6 +19,7 @@ static RESHAPE: Op = Op::new("Reshape")
             cx.take_input(0).reshape(shape)
         }))
     })
+    .lowering(|cx| Ok(cx.input(0).reshape(resolved(&cx.shape(0), &signed_sizes(cx.constant(1)?)?)?)))
     .gradient(|cx| Ok(vec![reshape(cx.upstream(0), shape_as(cx.input(0), DType::I64)).into()]));
 
 /// Works out the size that is given as -1. If another one is zero, zeros are left out on both sides.
@@ -69,7 +70,8 @@ static EXPAND_DIMS: Op = RESHAPE
             shape.insert(axis_index(int_of(cx.input(1), "dim")?, shape.rank() + 1)?, 1);
             cx.take_input(0).reshape(shape)
         }))
-    });
+    })
+    .lowering(|cx| Ok(cx.input(0).expand_dims(axis_index(cx.int(1)?, cx.shape(0).rank() + 1)?)));
 
 /// The shape with one more dimension, at `axis` of the result.
 pub(super) fn inserted(dims: &[Dim], axis: i64, size: Dim) -> Result<PartialShape> {
@@ -88,7 +90,8 @@ static SQUEEZE: Op = RESHAPE
             let shape = super::ints::settled(&squeezed(&cx.input(0).shape().into(), &axes)?)?;
             cx.take_input(0).reshape(shape)
         }))
-    });
+    })
+    .lowering(|cx| Ok(cx.input(0).reshape(cx.output_shape(0)?)));
 
 fn squeezed(shape: &PartialShape, axes: &[i64]) -> Result<PartialShape> {
     let Some(dims) = shape.dims().filter(|dims| !axes.is_empty() || !dims.contains(&Dim::UNKNOWN)) else {
@@ -114,7 +117,8 @@ static ENSURE_SHAPE: Op = IDENTITY
             ensure!(expected.admits(actual), InvalidArgument, "shape {actual} is not the expected {expected}");
             Ok(cx.take_input(0))
         }))
-    });
+    })
+    .lowering_all(|cx| Ok(cx.items().to_vec()));
 
 static BITCAST: Op = Op::new("Bitcast")
     .inputs(&["input: T"])
@@ -131,7 +135,8 @@ static BITCAST: Op = Op::new("Bitcast")
             let shape = super::ints::settled(&recut(&x.shape().into(), x.dtype(), dtype)?)?;
             Tensor::from_bytes(dtype, shape, x.as_bytes()?)
         }))
-    });
+    })
+    .lowering(|cx| Ok(cx.input(0).bitcast(cx.output_dtype(0))));
 
 /// Narrower elements add a last dimension, and wider ones use it up.
 fn recut(shape: &PartialShape, from: DType, to: DType) -> Result<PartialShape> {

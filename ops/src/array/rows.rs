@@ -33,6 +33,22 @@ pub(crate) fn take_along(workers: &dyn Workers, source: &Tensor, axis: usize, ro
     Picks { rows, batches: 1, size, width: product(&shape[axis + 1..]) }.take(workers, source, shape)
 }
 
+/// Indices in a type that can hold the size of any dimension.
+pub(crate) fn wide_indices(indices: hlo::Value<'_>) -> hlo::Value<'_> {
+    if indices.dtype() == DType::I64 { indices } else { indices.convert(DType::I32) }
+}
+
+/// [`take_along`] in XLA. A few runs of consecutive rows are sliced out.
+pub(crate) fn lower_take_along<'b>(source: hlo::Value<'b>, axis: usize, rows: &[usize]) -> Result<hlo::Value<'b>> {
+    const MOST_RUNS: usize = 8;
+    let (builder, runs) = (source.builder(), rows.chunk_by(|row, next| row + 1 == *next));
+    Ok(if (1..=MOST_RUNS).contains(&runs.clone().count()) {
+        builder.concatenate(&Vec::from_iter(runs.map(|run| source.narrow(axis, run[0]..run[0] + run.len()))), axis)
+    } else {
+        source.take(builder.constant(super::ints::index_tensor(DType::I32, [rows.len()], rows)?), axis)
+    })
+}
+
 /// Rows to pick from each block of a tensor that is laid out as `[batches, blocks, size, width]`.
 pub(super) struct Picks<'a> {
     /// An equal number for each batch.

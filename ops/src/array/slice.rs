@@ -1,8 +1,11 @@
 //! A box-shaped part of a tensor.
 
 use super::ints::{ANY_T, known_per_axis, known_picks, per_axis};
+use super::part::{Part, Span};
+use super::slice_spec::MOST_SUBSCRIPTS;
+use super::strided_slice::STRIDED_SLICE_GRAD;
 use super::view::View;
-use super::{pad, shape_as, stack};
+use super::{ones_like, pad, shape_as, stack};
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&SLICE];
@@ -38,11 +41,36 @@ static SLICE: Op = Op::new("Slice")
             view.read(&workers(cx), x, view.shape())
         }))
     })
+    .lowering(lower_slice)
     .gradient(|cx| {
         let before = cx.input(1);
-        let after = shape_as(cx.input(0), before.dtype()) - shape_as(cx.output(0), before.dtype()) - before;
-        Ok(vec![pad(cx.upstream(0), stack(&[before, after], 1)).into()])
+        let [whole, part] = [cx.input(0), cx.output(0)].map(|tensor| shape_as(tensor, before.dtype()));
+        if before.static_value().is_none() && cx.input(0).shape().rank().is_some_and(|rank| rank <= MOST_SUBSCRIPTS) {
+            // The shape of a padded tensor would seem to depend on where the slice begins.
+            let node = whole.apply(&STRIDED_SLICE_GRAD).input(before).input(before + part).input(ones_like(whole));
+            return Ok(vec![node.input(cx.upstream(0)).output().into()]);
+        }
+        Ok(vec![pad(cx.upstream(0), stack(&[before, whole - part - before], 1)).into()])
     });
+
+fn lower_slice<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (whole, sizes, known) = (cx.shape(0), cx.ints(2)?, cx.partial_ints(1)?);
+    let span = |axis: usize| match (known[axis], sizes[axis]) {
+        (Some(begin), size) => Ok(Span::fixed(begin as usize, extent(whole[axis], begin, size)?, 1)),
+        (None, -1) => Err(cx.want(1)),
+        (None, size) => {
+            let (begin, count) = (cx.input(1).at(0, axis), extent(whole[axis], 0, size)?);
+            let fits = begin.ge(0) & begin.le(whole[axis] - count);
+            cx.require(
+                fits,
+                format_args!("the {count} positions from begin[{axis}] are not all in [0, {})", whole[axis]),
+            );
+            Ok(Span::moving(begin, count, 1))
+        }
+    };
+    let spans = (0..whole.rank()).map(span).collect::<Result<_>>()?;
+    Ok(Part { spans, shape: cx.output_shape(0)? }.read(cx.input(0)))
+}
 
 fn extent(dim: usize, begin: i64, size: i64) -> Result<usize> {
     let rest = usize::try_from(begin).ok().and_then(|begin| dim.checked_sub(begin));

@@ -1,6 +1,7 @@
 //! What the bounds and masks of a strided slice mean.
 
 use super::ints::{Ints, vector};
+use super::part::{Part, Span};
 use super::view::View;
 use crate::support::prelude::*;
 
@@ -72,6 +73,81 @@ impl Masks {
         Ok(view)
     }
 
+    /// The part of a value of shape `whole` that a node's inputs 1 to 3 select. Single indices need not be known, nor
+    /// the bounds of ranges if the part's shape is `given`.
+    pub fn part<'b>(&self, whole: &Shape, given: Option<&Shape>, cx: &Lowering<'_, 'b>) -> Result<Part<'b>> {
+        let (strides, begin, end) = (vector(cx.constant(3)?, "strides")?, cx.partial_ints(1)?, cx.partial_ints(2)?);
+        let is_even = [1, 2].iter().all(|&input| cx.shape(input) == [strides.len()]);
+        ensure!(is_even, InvalidArgument, "begin, end and strides differ in shape");
+        let (mut spans, mut shape) = (Vec::new(), Shape::SCALAR);
+        self.walk(strides.len(), whole.rank(), |role| {
+            let size = whole.get(spans.len()).copied().unwrap_or(1);
+            match role {
+                Role::NewAxis => shape.push(1),
+                Role::Whole => {
+                    spans.push(Span::fixed(0, size, 1));
+                    shape.push(size);
+                }
+                Role::Index(at) => {
+                    let fixed = position(size, begin[at].unwrap_or(0), strides[at])?;
+                    spans.push(if begin[at].is_some() {
+                        Span::fixed(fixed, 1, 1)
+                    } else {
+                        let index = from_start(cx.input(1).at(0, at), size);
+                        cx.require(
+                            index.ge(0) & index.lt(size),
+                            format_args!("an index is outside a dimension of size {size}"),
+                        );
+                        Span::moving(index, 1, 1)
+                    });
+                }
+                Role::Range(at) => {
+                    let bound = |known: Option<i64>, mask| if has(mask, at) { Some(0) } else { known };
+                    let (span, count) = match (
+                        bound(begin[at], self.begin),
+                        bound(end[at], self.end),
+                        given.and_then(|given| given.get(shape.rank())),
+                    ) {
+                        (Some(begin), Some(end), _) => {
+                            let (start, count) = self.span(at, size, begin, end, strides[at])?;
+                            (Span::fixed(start, count, strides[at]), count)
+                        }
+                        (_, _, Some(&count)) => (self.moving_span(at, size, count, strides[at], cx)?, count),
+                        (begin, _, None) => return Err(cx.want(if begin.is_none() { 1 } else { 2 })),
+                    };
+                    spans.push(span);
+                    shape.push(count);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Part { spans, shape })
+    }
+
+    /// A range with bounds that the program computes, and that must have `count` positions.
+    fn moving_span<'b>(
+        &self,
+        at: usize,
+        size: usize,
+        count: usize,
+        step: i64,
+        cx: &Lowering<'_, 'b>,
+    ) -> Result<Span<'b>> {
+        ensure!(step != 0, InvalidArgument, "strides[{at}] must not be zero");
+        let (first, last) = ends(size as i64, step);
+        let place = |input, mask, open: i64| match has(mask, at) {
+            true => cx.builder().constant(open),
+            false => {
+                from_start(cx.input(input).at(0, at), size).clamp(first.min(last), first.max(last)).convert(DType::I64)
+            }
+        };
+        let (start, stop) = (place(1, self.begin, first), place(2, self.end, last));
+        let (distance, stride) = ((stop - start) * step.signum(), step.unsigned_abs().min(size as u64 + 1));
+        let found = (distance.max(0) + (stride - 1)) / stride;
+        cx.require(found.eq(count), format_args!("range {at} of the slice does not have {count} positions"));
+        Ok(Span::moving(start, count, step))
+    }
+
     /// The static shape of the part of `shape` that a node's inputs 1 to 3 select.
     pub(super) fn static_shape(&self, shape: &PartialShape, cx: &ShapeContext<'_>) -> Result<PartialShape> {
         let [count] = cx.input(1).merge(cx.input(2))?.merge(cx.input(3))?.with_rank()?;
@@ -124,13 +200,24 @@ impl Masks {
     fn span(&self, at: usize, size: usize, begin: i64, end: i64, step: i64) -> Result<(usize, usize)> {
         ensure!(step != 0, InvalidArgument, "strides[{at}] must not be zero");
         let size = size as i64;
-        let (first, last) = if step > 0 { (0, size) } else { (size - 1, -1) };
+        let (first, last) = ends(size, step);
         let place = |bound: i64| if bound < 0 { bound + size } else { bound }.clamp(first.min(last), first.max(last));
         let start = if has(self.begin, at) { first } else { place(begin) };
         let stop = if has(self.end, at) { last } else { place(end) };
         let distance = if step > 0 { stop - start } else { start - stop };
         Ok((start as usize, (distance.max(0) as u64).div_ceil(step.unsigned_abs()) as usize))
     }
+}
+
+/// Where a range without bounds starts and stops.
+fn ends(size: i64, step: i64) -> (i64, i64) {
+    if step > 0 { (0, size) } else { (size - 1, -1) }
+}
+
+/// An index that may count from the end, as one that does not.
+fn from_start(index: hlo::Value<'_>, size: usize) -> hlo::Value<'_> {
+    let index = super::rows::wide_indices(index);
+    index.lt(0).select(index + size, index)
 }
 
 fn position(size: usize, index: i64, step: i64) -> Result<usize> {

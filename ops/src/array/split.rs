@@ -33,6 +33,10 @@ pub(super) static UNPACK: Op = Op::new("Unpack")
             Ok(())
         }))
     })
+    .lowering_all(|cx| {
+        let (x, axis) = (cx.input(0), axis_index(cx.attr("axis")?, cx.shape(0).rank())?);
+        Ok((0..cx.output_count()).map(|index| x.at(axis, index).into()).collect())
+    })
     .gradient(|cx| Ok(vec![stack(&all_upstream(cx), cx.attr("axis")?).into()]));
 
 fn check_count(size: Dim, count: usize) -> Result<()> {
@@ -57,6 +61,7 @@ static SPLIT: Op = Op::new("Split")
             cut(cx, &x, axis, &Ints::from_elem(each, cx.output_count()))
         }))
     })
+    .lowering_all(|cx| lower_cut(cx, cx.input(1), cx.int(0)?))
     .gradient(|cx| Ok(vec![Grad::Absent, concat(&all_upstream(cx), cx.input(0)).into()]));
 
 static SPLIT_V: Op = SPLIT
@@ -80,6 +85,10 @@ static SPLIT_V: Op = SPLIT
             let x = cx.take_input(0);
             cut(cx, &x, axis, &sizes)
         }))
+    })
+    .lowering_all(|cx| {
+        vector(cx.constant(1)?, "size_splits")?;
+        lower_cut(cx, cx.input(0), cx.int(2)?)
     })
     .gradient(|cx| Ok(vec![concat(&all_upstream(cx), cx.input(2)).into()]));
 
@@ -118,6 +127,16 @@ fn cut(cx: &mut KernelContext<'_>, x: &Tensor, axis: usize, sizes: &[i64]) -> Re
         start += size as usize;
     }
     Ok(())
+}
+
+fn lower_cut<'b>(cx: &Lowering<'_, 'b>, x: hlo::Value<'b>, axis: i64) -> Result<Vec<Item<'b>>> {
+    let (axis, mut end) = (axis_index(axis, x.rank())?, 0);
+    let piece = |index| {
+        let start = end;
+        end += cx.output_shape(index)?[axis];
+        Ok(x.narrow(axis, start..end).into())
+    };
+    (0..cx.output_count()).map(piece).collect()
 }
 
 /// The tensors along `axis` of `x`, each without that dimension. Its size must be known while building.

@@ -37,6 +37,7 @@ static STRIDED_SLICE: Op = Op::new("StridedSlice")
             view.read(&workers(cx), cx.input(0), view.shape())
         }))
     })
+    .lowering(|cx| Ok(Masks::of(cx.attrs())?.part(&cx.shape(0), None, cx)?.read(cx.input(0))))
     .gradient(|cx| {
         let dtype = if cx.input(1).dtype() == DType::I64 { DType::I64 } else { DType::I32 };
         let [begin, end, strides] = [1, 2, 3].map(|index| math::cast(cx.input(index), dtype));
@@ -59,7 +60,7 @@ fn same_part<'g>(cx: &GradientContext<'g>, op: &'static Op, first: Output<'g>) -
     first.apply(op).input(cx.input(1)).input(cx.input(2)).input(cx.input(3)).attrs_like(cx.node())
 }
 
-static STRIDED_SLICE_GRAD: Op = Op::new("StridedSliceGrad")
+pub(super) static STRIDED_SLICE_GRAD: Op = Op::new("StridedSliceGrad")
     .inputs(&["shape: Index", "begin: Index", "end: Index", "strides: Index", "dy: T"])
     .outputs(&["output: T"])
     .attrs(SLICING_ATTRS)
@@ -75,6 +76,12 @@ static STRIDED_SLICE_GRAD: Op = Op::new("StridedSliceGrad")
             view.write(&workers(cx), &mut result, part)?;
             Ok(result)
         }))
+    })
+    .lowering(|cx| {
+        let (whole, given) = (shape_from(cx.constant(0)?)?, cx.shape(4));
+        let part = Masks::of(cx.attrs())?.part(&whole, Some(&given), cx)?;
+        ensure!(part.shape == given, InvalidArgument, "the slice has shape {}, but dy has {given}", part.shape);
+        Ok(part.among_zeros(&whole, cx.input(4)))
     })
     .gradient(|cx| {
         let mut grads = vec![Grad::Absent; 4];
@@ -95,6 +102,7 @@ static TENSOR_STRIDED_SLICE_UPDATE: Op = Op::new("TensorStridedSliceUpdate")
             Ok(result)
         }))
     })
+    .lowering(|cx| Ok(Masks::of(cx.attrs())?.part(&cx.shape(0), None, cx)?.replace(cx.input(0), cx.input(4))))
     .gradient(|cx| {
         let grad = cx.upstream(0);
         let mut grads = vec![Grad::Absent; 5];

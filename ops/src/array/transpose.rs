@@ -24,6 +24,7 @@ static TRANSPOSE: Op = Op::new("Transpose")
             permuted(&workers(cx), x, &permutation(&per_axis(cx.input(1), x.rank(), "perm")?)?)
         }))
     })
+    .lowering(|cx| Ok(cx.input(0).transpose(&permutation(&cx.ints(1)?)?)))
     .gradient(|cx| {
         let (order, grad) = (cx.input(1), cx.upstream(0));
         let inverse = match order.static_value() {
@@ -82,6 +83,12 @@ static INVERT_PERMUTATION: Op = Op::new("InvertPermutation")
             let order: Shape = vector(cx.input(0), "x")?.iter().map(|&value| value as usize).collect();
             index_tensor(cx.input(0).dtype(), [order.len()], &inverse(&order)?)
         }))
+    })
+    .lowering(|cx| {
+        let positions = cx.builder().iota(cx.output_dtype(0), cx.shape(0), 0);
+        let sorted = cx.builder().sort(&[cx.input(0), positions], 0, |a, b| a[0].lt(b[0]));
+        cx.require(sorted[0].eq(positions), "x is not a permutation");
+        Ok(sorted[1])
     })
     .no_gradient();
 

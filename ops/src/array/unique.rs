@@ -139,7 +139,8 @@ static LIST_DIFF: Op = UNIQUE
             cx.output(1, index_tensor(dtype, [kept.len()], &kept)?);
             Ok(())
         }))
-    });
+    })
+    .lowering_all(on_constants);
 
 /// The distinct elements of a vector in order of appearance, and for each element of `x` its position among them.
 #[track_caller]

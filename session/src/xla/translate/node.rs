@@ -59,7 +59,7 @@ impl<'b> Translator<'_, 'b> {
         if let Some(outputs) = self.control(node, inputs, is_used)? {
             return Ok(outputs);
         }
-        let (op, outputs) = (node.op(), infer(node, inputs)?);
+        let (op, (outputs, known)) = (node.op(), infer(node, inputs)?);
         let setup = KernelSetup::new(node.name(), node.attrs(), &self.environment.devices[node.device]);
         if let Some(values) = self.computed(node, &setup, inputs, &outputs)? {
             return Ok(values.into_iter().map(Item::Constant).collect());
@@ -80,6 +80,7 @@ impl<'b> Translator<'_, 'b> {
             outputs.len()
         );
         let lowered = lowered.into_iter().zip(&outputs).map(conformed).collect::<Result<Vec<_>>>()?;
+        let lowered: Vec<_> = lowered.into_iter().zip(known).map(informed).collect();
         if !op.is_stateful() {
             self.note_origins(inputs, &lowered);
         }
@@ -139,11 +140,12 @@ fn is_within(shape: &PartialShape, most_elements: usize) -> bool {
     shape.element_count().get().is_some_and(|count| count <= most_elements)
 }
 
-fn infer(node: &StepNode, inputs: &[Item<'_>]) -> Result<Outputs> {
+fn infer(node: &StepNode, inputs: &[Item<'_>]) -> Result<(Outputs, Vec<Known>)> {
     let info = |input: &Item<'_>| {
         let mut info = match input {
             Item::Constant(value) => OutputInfo::new(value.dtype(), false).knowing(Known::Value(value.clone())),
-            Item::Array(value) => OutputInfo::new(value.dtype(), false),
+            Item::Array(value) => OutputInfo::new(value.dtype(), false)
+                .knowing(value.known_elements().map_or(Known::Nothing, Known::Ints)),
             Item::Variable(_) => OutputInfo::new(DType::Resource, false),
             Item::Bundle(_) | Item::Unset => OutputInfo::new(DType::Variant, false),
         };
@@ -153,7 +155,17 @@ fn infer(node: &StepNode, inputs: &[Item<'_>]) -> Result<Outputs> {
     let inputs: Vec<_> = inputs.iter().map(info).collect();
     let mut outputs: Vec<_> = node.outputs.iter().map(|&dtype| OutputInfo::new(dtype, false)).collect();
     node.op().infer(node.attrs(), &Vec::from_iter(&inputs), &mut outputs)?;
-    Ok(outputs.into_iter().map(|output| (output.dtype, output.shape)).collect())
+    Ok(outputs.into_iter().map(|output| ((output.dtype, output.shape.clone()), output.known().clone())).unzip())
+}
+
+/// Keeps what the op's shape function has found out about the elements of a result.
+fn informed((item, known): (Item<'_>, Known)) -> Item<'_> {
+    match (&item, known) {
+        (Item::Array(_), Known::Value(all)) => return all.into(),
+        (Item::Array(value), Known::Ints(elements)) => value.note_elements(elements),
+        _ => {}
+    }
+    item
 }
 
 /// Rounds a float to its output's type, and catches a faulty lowering.
