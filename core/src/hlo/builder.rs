@@ -15,6 +15,7 @@ pub struct Builder {
     state: RefCell<State>,
     pub(super) replicas: usize,
     pub(super) multiplies_in_bfloat16: bool,
+    is_for_cpu: bool,
 }
 
 #[derive(Default)]
@@ -56,7 +57,18 @@ impl Builder {
     /// convolutions are rounded to `bfloat16`.
     pub fn new(replicas: usize, multiplies_in_bfloat16: bool) -> Builder {
         let state = State { blocks: vec![String::new()], ..State::default() };
-        Builder { state: RefCell::new(state), replicas, multiplies_in_bfloat16 }
+        Builder { state: RefCell::new(state), replicas, multiplies_in_bfloat16, is_for_cpu: false }
+    }
+
+    /// Sets [`is_for_cpu`](Builder::is_for_cpu).
+    #[must_use]
+    pub fn for_cpu(self, is_for_cpu: bool) -> Builder {
+        Builder { is_for_cpu, ..self }
+    }
+
+    /// Whether to avoid the forms that XLA's CPU backend runs badly. An emulated TPU gets the program of a real one.
+    pub fn is_for_cpu(&self) -> bool {
+        self.is_for_cpu
     }
 
     /// The number of devices that run the program side by side.

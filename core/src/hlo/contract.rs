@@ -104,10 +104,14 @@ impl<'b> Value<'b> {
         self.multiply("stablehlo.convolution", filter, &attrs, shape)
     }
 
+    /// This value as products and convolutions take it, which is rounded under the `bfloat16` policy.
+    pub fn multiplicand(self) -> Value<'b> {
+        if self.builder.multiplies_in_bfloat16 && self.dtype() == DType::F32 { self.convert(DType::BF16) } else { self }
+    }
+
     fn multiply(self, name: &str, other: Value<'b>, attrs: &str, shape: Shape) -> Value<'b> {
         let builder = self.builder;
-        let is_rounded = builder.multiplies_in_bfloat16 && self.dtype() == DType::F32;
-        let operands = [self, other].map(|operand| if is_rounded { operand.convert(DType::BF16) } else { operand });
+        let operands = [self, other].map(Value::multiplicand);
         // A TPU would otherwise round `float32` operands without being asked to.
         let (dtype, precision) = match operands[0].dtype() {
             DType::BF16 => (DType::F32, "DEFAULT"),

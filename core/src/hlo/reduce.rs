@@ -116,6 +116,28 @@ impl Builder {
         self.op_with_regions("stablehlo.reduce", &[inputs, starts].concat(), &[region], &attrs, results)
     }
 
+    /// Like [`reduce`](Builder::reduce), under each position of a window that has an entry for each axis.
+    pub fn reduce_window<'b>(
+        &'b self,
+        inputs: &[Value<'b>],
+        starts: &[Value<'b>],
+        windows: &[Window],
+        combine: impl FnOnce(&[Value<'b>], &[Value<'b>]) -> Vec<Value<'b>>,
+    ) -> Vec<Value<'b>> {
+        let shape: Shape =
+            windows.iter().zip(inputs[0].shape().iter()).map(|(window, &size)| window.positions(size)).collect();
+        let attrs = format!(
+            "{}, window_dilations = {}, base_dilations = {}",
+            moving_attrs(windows),
+            window_attr(windows, |window| window.dilation),
+            window_attr(windows, |window| window.input_dilation),
+        );
+        let args = scalars(inputs.iter().chain(inputs).map(|input| input.dtype()));
+        let region = self.function(&args, |args| combine(&args[..inputs.len()], &args[inputs.len()..]));
+        let results = inputs.iter().map(|input| Type::new(input.dtype(), &shape)).collect();
+        self.op_with_regions("stablehlo.reduce_window", &[inputs, starts].concat(), &[region], &attrs, results)
+    }
+
     /// Sorts tensors of one shape together along `axis`, and keeps equal elements in their order. `precedes` gets a
     /// scalar of each tensor at two positions.
     pub fn sort<'b>(
@@ -157,24 +179,16 @@ impl<'b> Value<'b> {
 
     /// Combines the elements under each position of a window, which has an entry for each axis. Padding does not count.
     pub fn reduce_window(self, windows: &[Window], reducer: Reducer) -> Value<'b> {
-        let (builder, dtype) = (self.builder, self.dtype());
-        let shape: Shape =
-            windows.iter().zip(self.shape().iter()).map(|(window, &size)| window.positions(size)).collect();
-        let attrs = format!(
-            "{}, window_dilations = {}, base_dilations = {}",
-            moving_attrs(windows),
-            window_attr(windows, |window| window.dilation),
-            window_attr(windows, |window| window.input_dilation),
-        );
-        let (operands, regions) = ([self, reducer.identity(builder, dtype)], [reducer.region(builder, dtype)]);
-        builder.op_with_regions("stablehlo.reduce_window", &operands, &regions, &attrs, vec![Type::new(dtype, shape)])
-            [0]
+        let start = reducer.identity(self.builder, self.dtype());
+        self.builder.reduce_window(&[self], &[start], windows, |a, b| vec![reducer.apply(a[0], b[0])])[0]
     }
 
     /// Adds each of `shares` at the first largest element under its position of a window without dilation.
+    /// NaN is largest.
     pub fn scatter_to_maxima(self, windows: &[Window], shares: Value<'b>) -> Value<'b> {
         let (builder, dtype) = (self.builder, self.dtype());
-        let keeps_first = builder.function(&scalars([dtype; 2]), |args| vec![args[0].ge(args[1])]);
+        let keeps_first =
+            builder.function(&scalars([dtype; 2]), |args| vec![args[0].ge(args[1]) | args[0].ne(args[0])]);
         let (operands, regions) = ([self, shares, self.like(0)], [keeps_first, Reducer::Sum.region(builder, dtype)]);
         builder.op_with_regions(
             "stablehlo.select_and_scatter",

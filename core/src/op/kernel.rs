@@ -23,6 +23,10 @@ impl<'a> KernelSetup<'a> {
         KernelSetup { name, attrs, device, routines: None }
     }
 
+    pub(super) fn with_attrs(&self, attrs: &'a Attrs) -> KernelSetup<'a> {
+        KernelSetup::new(self.name, attrs, self.device)
+    }
+
     #[doc(hidden)]
     pub fn with_routines(self, routines: &'a RoutineMaker<'a>) -> KernelSetup<'a> {
         KernelSetup { routines: Some(routines), ..self }

@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::{Attrs, FromAttr, KernelSetup};
-use crate::hlo::{Builder, Reducer, Value};
+use super::{Attrs, FromAttr, KernelSetup, Known, Op};
+use crate::graph::OutputInfo;
+use crate::hlo::{Builder, Reducer, Type, Value};
 use crate::runtime::ResourceHandle;
 use crate::{DType, PartialShape, Result, Shape, Tensor, bail, error};
 
@@ -119,6 +120,22 @@ impl<'a, 'b> Lowering<'a, 'b> {
         Lowering { builder, setup, inputs, outputs, surroundings, wanted: Cell::new(None) }
     }
 
+    /// Lowers a stateless op as a part of this node. All of its outputs have the type `dtype`.
+    pub fn part(&self, op: &Op, attrs: &Attrs, inputs: &[Item<'b>], dtype: DType) -> Result<Vec<Item<'b>>> {
+        let info = |input: &Item<'b>| {
+            let kind = input.known().map_or_else(|| input.value(self.builder).kind(), Type::of);
+            let mut info = OutputInfo::new(kind.dtype, false);
+            info.shape = kind.shape.into();
+            info.knowing(input.known().cloned().map_or(Known::Nothing, Known::Value))
+        };
+        let (given, mut outputs) =
+            (Vec::from_iter(inputs.iter().map(info)), vec![OutputInfo::new(dtype, false); op.signature().1.len()]);
+        op.infer(attrs, &Vec::from_iter(&given), &mut outputs)?;
+        let outputs = Vec::from_iter(outputs.into_iter().map(|output| (dtype, output.shape)));
+        let setup = self.setup.with_attrs(attrs);
+        op.lower(&Lowering::new(self.builder, &setup, inputs, &outputs, self.surroundings))
+    }
+
     /// The input for whose value the lowering has asked in vain.
     pub fn wanted(&self) -> Option<usize> {
         self.wanted.get()
@@ -220,8 +237,13 @@ impl<'a, 'b> Lowering<'a, 'b> {
 
     /// Has the run fail with `InvalidArgument` unless all of `holds` is true. No variable changes after that.
     pub fn require(&self, holds: Value<'b>, cause: impl std::fmt::Display) {
+        self.require_or(holds, error!(InvalidArgument, "{cause}"));
+    }
+
+    /// [`require`](Lowering::require) with any error.
+    pub fn require_or(&self, holds: Value<'b>, failure: crate::Error) {
         if !holds.is_empty() {
-            self.surroundings.require(holds.reduce_all(Reducer::Min), error!(InvalidArgument, "{cause}"));
+            self.surroundings.require(holds.reduce_all(Reducer::Min), failure);
         }
     }
 

@@ -114,7 +114,7 @@ impl Walk<'_> {
         let own: Vec<_> =
             (0..cluster.step.feeds.len()).map(|feed| inputs[cluster.input_for(0, feed)].clone()).collect();
         let (signature, facts) = signature_of(cluster, &own)?;
-        let translation = match translate(cluster, &signature, &facts, self.environment) {
+        let translation = match translate(cluster, &signature, &facts, self.environment, false) {
             Ok(translation) => translation,
             Err(Obstacle { error, wanted_feeds, .. }) if !wanted_feeds.is_empty() => {
                 let name = &cluster.input_names[wanted_feeds[0]];

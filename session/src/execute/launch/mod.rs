@@ -108,8 +108,9 @@ impl Launch {
             cache.entries[position..].rotate_left(1);
             return cache.entries[cache.entries.len() - 1].1.clone();
         }
+        let is_for_cpu = self.accelerator.device_type() == "XLA_CPU";
         let translation = loop {
-            match translate(&self.cluster, &signature, &variables.facts(), &self.environment) {
+            match translate(&self.cluster, &signature, &variables.facts(), &self.environment, is_for_cpu) {
                 Err(Obstacle { wanted_feeds, .. }) if !wanted_feeds.is_empty() => {
                     wanted_feeds.into_iter().for_each(|feed| cache.is_known[feed] = true);
                     signature = self.signature(inputs, variables, &cache.is_known)?;

@@ -92,9 +92,11 @@ pub(crate) fn translate(
     signature: &Signature,
     variables: &[VariableFacts],
     environment: &Environment,
+    is_for_cpu: bool,
 ) -> Result<Translation, Obstacle> {
     let _mode = FlushDenormals::begin();
-    let builder = &Builder::new(cluster.cores.len(), environment.planning.options.multiplies_in_bfloat16);
+    let builder =
+        &Builder::new(cluster.cores.len(), environment.planning.options.multiplies_in_bfloat16).for_cpu(is_for_cpu);
     let (mut feeds, mut origins) = (HashMap::default(), HashMap::default());
     let mut item = |(position, argument): (usize, &Argument)| match argument {
         Argument::Known(value) => Item::Constant(value.clone()),
