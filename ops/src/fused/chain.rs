@@ -71,10 +71,43 @@ impl Chain {
                 };
                 value = part.run(pool, [value].into_iter().chain(others))?;
             }
-            ensure!(*value.shape() == shape, InvalidArgument, "an argument widens shape {shape} to {}", value.shape());
+            require_unwidened(value.shape(), &shape)?;
         }
         Ok(value)
     }
+
+    pub fn lower<'b>(
+        &self,
+        cx: &Lowering<'_, 'b>,
+        first: hlo::Value<'b>,
+        arguments: &[Item<'b>],
+    ) -> Result<hlo::Value<'b>> {
+        let (mut value, mut arguments) = (first, arguments.iter());
+        for step in &self.0 {
+            let start = value;
+            for (part, with) in step {
+                let mut inputs = vec![value.into()];
+                match with {
+                    With::Nothing => {}
+                    With::Constant(constant) => inputs.push(constant.clone().into()),
+                    With::Start => inputs.push(start.into()),
+                    With::Arguments(count) => inputs.extend(arguments.by_ref().take(*count).cloned()),
+                    With::Bias => {
+                        let bias = arguments.next().map(|bias| bias.value(cx.builder()));
+                        inputs.extend(bias.map(|bias| Item::from(bias.reshape([bias.len()]))));
+                    }
+                }
+                value = part.lower(cx, &inputs)?;
+            }
+            require_unwidened(&value.shape(), &first.shape())?;
+        }
+        Ok(value)
+    }
+}
+
+fn require_unwidened(after: &Shape, before: &Shape) -> Result<()> {
+    ensure!(after == before, InvalidArgument, "an argument widens shape {before} to {after}");
+    Ok(())
 }
 
 /// A fused node's attributes under the names that its parts know.

@@ -24,9 +24,7 @@ static BATCH_NORM: Op = NORM_V3
         Attr::flag("is_training", true),
     ])
     .kernel(|setup| {
-        let (norm, sides) = (Part::new("FusedBatchNormV3", setup.attrs())?, setup.attr::<usize>("num_side_inputs")?);
-        let activation: String = setup.attr("activation_mode")?;
-        let chain = Chain::new(&["Add", &activation][usize::from(sides == 0)..], setup.attrs(), sides)?;
+        let (norm, chain) = batch_parts(setup.attrs())?;
         Ok(Kernel::new(move |cx| {
             for (index, output) in norm.run_all(cx.pool(), cx.inputs().take(5).cloned())?.into_iter().enumerate() {
                 let output = if index == 0 { chain.run(cx.pool(), output, cx.inputs().skip(5))? } else { output };
@@ -35,7 +33,19 @@ static BATCH_NORM: Op = NORM_V3
             Ok(())
         }))
     })
+    .lowering_all(|cx| {
+        let ((norm, chain), (own, sides)) = (batch_parts(cx.attrs())?, cx.items().split_at(5));
+        let mut outputs = norm.lower_all(cx, own)?;
+        outputs[0] = chain.lower(cx, outputs[0].value(cx.builder()).convert(cx.output_dtype(0)), sides)?.into();
+        Ok(outputs)
+    })
     .no_gradient();
+
+fn batch_parts(attrs: &Attrs) -> Result<(Part, Chain)> {
+    let (sides, activation): (usize, String) = (attrs.get("num_side_inputs")?, attrs.get("activation_mode")?);
+    let norm = Part::new("FusedBatchNormV3", attrs)?;
+    Ok((norm, Chain::new(&["Add", &activation][usize::from(sides == 0)..], attrs, sides)?))
+}
 
 static LAYER_NORM: Op = Op::new("_MklLayerNorm")
     .inputs(&["x: T", "scale: T", "offset: T"])
@@ -46,6 +56,10 @@ static LAYER_NORM: Op = Op::new("_MklLayerNorm")
         let norm = Standardizer::new(setup.attrs(), &[-1])?;
         let chain = Chain::new(&["Mul", "Add"], setup.attrs(), 2)?;
         Ok(Kernel::single(move |cx| chain.run(cx.pool(), norm.run(cx.pool(), cx.input(0))?, cx.inputs().skip(1))))
+    })
+    .lowering(|cx| {
+        let standardized = Standardizer::new(cx.attrs(), &[-1])?.lower(cx)?;
+        Chain::new(&["Mul", "Add"], cx.attrs(), 2)?.lower(cx, standardized, &cx.items()[1..])
     });
 
 static INSTANCE_NORM: Op = LAYER_NORM
@@ -53,20 +67,34 @@ static INSTANCE_NORM: Op = LAYER_NORM
     .inputs(&["x: T", "gamma: T", "beta: T"])
     .attrs(&[FLOAT, FUSED_OPS, EPSILON, ALPHA, Attr::ints("reduction_axes")])
     .kernel(|setup| {
-        let axes: Vec<i64> = setup.attr("reduction_axes")?;
-        let names = [vec!["Mul".to_owned(), "Add".to_owned()], setup.attr("fused_ops")?].concat();
-        let (norm, chain) = (Standardizer::new(setup.attrs(), &axes)?, Chain::new(&names, setup.attrs(), 2)?);
-        // Channels come either last, or before all the reduced axes.
-        let after_channels = if axes.contains(&1) { 0 } else { axes.len() };
+        let (norm, chain, after_channels) = instance_parts(setup.attrs())?;
         Ok(Kernel::single(move |cx| {
-            let per_channel = |values: &Tensor| {
-                let sizes = [values.len()].into_iter().chain(std::iter::repeat_n(1, after_channels));
-                values.clone().reshape(sizes.collect::<Shape>())
-            };
+            let per_channel = |values: &Tensor| values.clone().reshape(channel_shape(values.len(), after_channels));
             let arguments = [per_channel(cx.input(1))?, per_channel(cx.input(2))?];
             chain.run(cx.pool(), norm.run(cx.pool(), cx.input(0))?, arguments.iter())
         }))
+    })
+    .lowering(|cx| {
+        let (norm, chain, after_channels) = instance_parts(cx.attrs())?;
+        let per_channel = |values: hlo::Value<'_>| channel_shape(values.len(), after_channels);
+        let arguments = [cx.input(1), cx.input(2)].map(|values| values.reshape(per_channel(values)).into());
+        chain.lower(cx, norm.lower(cx)?, &arguments)
     });
+
+/// Also gives the number of axes after the channels, which come either last or before all the reduced axes.
+fn instance_parts(attrs: &Attrs) -> Result<(Standardizer, Chain, usize)> {
+    let axes: Vec<i64> = attrs.get("reduction_axes")?;
+    let names = [vec!["Mul".to_owned(), "Add".to_owned()], attrs.get("fused_ops")?].concat();
+    Ok((
+        Standardizer::new(attrs, &axes)?,
+        Chain::new(&names, attrs, 2)?,
+        if axes.contains(&1) { 0 } else { axes.len() },
+    ))
+}
+
+fn channel_shape(channels: usize, axes_after: usize) -> Shape {
+    [channels].into_iter().chain(std::iter::repeat_n(1, axes_after)).collect()
+}
 
 /// Gives values a mean of 0 and a variance of 1 along some axes.
 struct Standardizer {
@@ -92,5 +120,14 @@ impl Standardizer {
         let variance = mean.run(pool, [square.run(pool, [centered.clone()])?, self.axes.clone()])?;
         let inverse = rsqrt.run(pool, [add.run(pool, [variance, self.epsilon.clone()])?])?;
         multiply.run(pool, [centered, inverse])
+    }
+
+    /// Of the node's first input.
+    fn lower<'b>(&self, cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+        let (x, mean) =
+            (cx.wide(0), |x: hlo::Value<'b>| self.parts[0].lower(cx, &[x.into(), self.axes.clone().into()]));
+        let centered = x - mean(x)?.widened();
+        let variance = mean(centered * centered)?.widened() + cx.builder().constant(&self.epsilon).widened();
+        Ok((centered * variance.rsqrt()).convert(cx.output_dtype(0)))
     }
 }

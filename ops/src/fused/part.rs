@@ -1,4 +1,4 @@
-//! Running one op's kernel inside another's.
+//! Running one op's kernel or lowering inside another's.
 
 use smallvec::SmallVec;
 use tensorweir_core::DeviceSpec;
@@ -9,8 +9,9 @@ use crate::support::prelude::*;
 
 /// The kernel of an op without state.
 pub(super) struct Part {
+    op: &'static Op,
+    attrs: Attrs,
     kernel: KernelBody,
-    output_count: usize,
 }
 
 impl Part {
@@ -23,7 +24,16 @@ impl Part {
             }
         }
         let kernel = op.make_kernel(&KernelSetup::new(op.name(), &attrs, &Device::new(DeviceSpec::default())))?;
-        Ok(Part { kernel: kernel.into_body(), output_count: op.signature().1.len() })
+        Ok(Part { op, attrs, kernel: kernel.into_body() })
+    }
+
+    /// The first output in XLA.
+    pub fn lower<'b>(&self, cx: &Lowering<'_, 'b>, inputs: &[Item<'b>]) -> Result<hlo::Value<'b>> {
+        Ok(self.lower_all(cx, inputs)?[0].value(cx.builder()).convert(cx.output_dtype(0)))
+    }
+
+    pub fn lower_all<'b>(&self, cx: &Lowering<'_, 'b>, inputs: &[Item<'b>]) -> Result<Vec<Item<'b>>> {
+        cx.part(self.op, &self.attrs, inputs, cx.output_dtype(0))
     }
 
     /// The first output. The kernel may overwrite an input that nothing else holds.
@@ -38,7 +48,7 @@ impl Part {
     ) -> Result<SmallVec<[Tensor; 1]>> {
         let KernelBody::Immediate(kernel) = &self.kernel else { bail!(Internal, "a fused op must compute at once") };
         let mut slots: SmallVec<[Option<Tensor>; 4]> = inputs.into_iter().map(Some).collect();
-        let (count, total) = (slots.len(), slots.len() + self.output_count);
+        let (count, total) = (slots.len(), slots.len() + self.op.signature().1.len());
         let inputs: SmallVec<[_; 4]> = (0..count as u32).map(|index| InputSlot { index, is_last_use: true }).collect();
         let outputs: SmallVec<[_; 4]> = (count as u32..total as u32).collect();
         slots.resize(total, None);

@@ -26,6 +26,7 @@ static FUSED_MAT_MUL: Op = MAT_MUL
         ALPHA,
     ])
     .kernel(|setup| kernel(setup, "MatMul"))
+    .lowering(|cx| lower(cx, "MatMul"))
     .no_gradient();
 
 static FUSED_BATCH_MAT_MUL: Op = BATCH_MAT_MUL_V2
@@ -33,6 +34,7 @@ static FUSED_BATCH_MAT_MUL: Op = BATCH_MAT_MUL_V2
     .inputs(&["x: T", "y: T", "args: num_args * T"])
     .attrs(&[FLOAT, Attr::flag("adj_x", false), Attr::flag("adj_y", false), COUNT, FUSED_OPS, EPSILON, ALPHA])
     .kernel(|setup| kernel(setup, "BatchMatMulV2"))
+    .lowering(|cx| lower(cx, "BatchMatMulV2"))
     .no_gradient();
 
 static FUSED_CONV_2D: Op = CONV_2D
@@ -54,12 +56,8 @@ static FUSED_CONV_2D: Op = CONV_2D
         EPSILON,
         ALPHA,
     ])
-    .kernel(|setup| {
-        ensure!(setup.attr::<usize>("num_host_args")? == 0, Unimplemented, "host_args are for quantized types");
-        let (given, count) = (setup.attr::<Vec<DType>>("TArgs")?.len(), setup.attr::<usize>("num_args")?);
-        ensure!(given == count, InvalidArgument, "num_args is {count}, but there are {given} arguments");
-        kernel(setup, "Conv2D")
-    })
+    .kernel(|setup| kernel(setup, "Conv2D"))
+    .lowering(|cx| lower(cx, "Conv2D"))
     .no_gradient();
 
 static FUSED_CONV_3D: Op = CONV_3D
@@ -77,10 +75,8 @@ static FUSED_CONV_3D: Op = CONV_3D
         EPSILON,
         ALPHA,
     ])
-    .kernel(|setup| {
-        ensure!(setup.attr::<Vec<i64>>("padding_list")?.is_empty(), Unimplemented, "padding_list is not supported");
-        kernel(setup, "Conv3D")
-    })
+    .kernel(|setup| kernel(setup, "Conv3D"))
+    .lowering(|cx| lower(cx, "Conv3D"))
     .no_gradient();
 
 static FUSED_DEPTHWISE: Op = DEPTHWISE
@@ -88,13 +84,28 @@ static FUSED_DEPTHWISE: Op = DEPTHWISE
     .inputs(&["input: T", "filter: T", "args: num_args * T"])
     .attrs(&[FLOAT, COUNT, STRIDES, PADDING, FORMAT_2D, DILATIONS_2D, FUSED_OPS, EPSILON, ALPHA])
     .kernel(|setup| kernel(setup, "DepthwiseConv2dNative"))
+    .lowering(|cx| lower(cx, "DepthwiseConv2dNative"))
     .no_gradient();
 
+fn parts(attrs: &Attrs, product: &str) -> Result<(Part, Chain)> {
+    let count: usize = attrs.get("num_args")?;
+    ensure!(attrs.get("num_host_args").unwrap_or(0usize) == 0, Unimplemented, "host_args are for quantized types");
+    let given = attrs.get::<Vec<DType>>("TArgs").map_or(count, |dtypes| dtypes.len());
+    ensure!(given == count, InvalidArgument, "num_args is {count}, but there are {given} arguments");
+    let padding_list: Vec<i64> = attrs.get("padding_list").unwrap_or_default();
+    ensure!(padding_list.is_empty(), Unimplemented, "padding_list is not supported");
+    Ok((Part::new(product, attrs)?, Chain::new(&attrs.get::<Vec<String>>("fused_ops")?, attrs, count)?))
+}
+
 fn kernel(setup: &KernelSetup<'_>, product: &str) -> Result<Kernel> {
-    let product = Part::new(product, setup.attrs())?;
-    let chain = Chain::new(&setup.attr::<Vec<String>>("fused_ops")?, setup.attrs(), setup.attr("num_args")?)?;
+    let (product, chain) = parts(setup.attrs(), product)?;
     Ok(Kernel::single(move |cx| {
         let value = product.run(cx.pool(), cx.inputs().take(2).cloned())?;
         chain.run(cx.pool(), value, cx.inputs().skip(2))
     }))
+}
+
+fn lower<'b>(cx: &Lowering<'_, 'b>, product: &str) -> Result<hlo::Value<'b>> {
+    let ((product, chain), (factors, arguments)) = (parts(cx.attrs(), product)?, cx.items().split_at(2));
+    chain.lower(cx, product.lower(cx, factors)?, arguments)
 }

@@ -2,6 +2,7 @@
 
 use tensorweir_cpu::{Reduction, Serial, Shaped, map_in_place, reduce, zip_in_place};
 
+use super::lower_color;
 use crate::array::{Subscript, stack, strided_slice};
 use crate::math::{ReduceOptions, builders, cast, equal, greater, maximum, minimum, reduce_mean_with, select, sum};
 use crate::support::prelude::*;
@@ -22,33 +23,43 @@ const RECOLOR: Op = Op::new("")
 static RGB_TO_HSV: Op = RECOLOR
     .renamed("RGBToHSV")
     .kernel(|setup| real_kernel!(setup, F => |cx| recolor::<F>(cx, |rgb, _| Color::of(rgb).hsv())))
+    .lowering(lower_color::rgb_to_hsv)
     .gradient(|cx| restated_gradient(cx, |[rgb]| vec![hsv_up_to_a_constant(rgb)]));
 
 static HSV_TO_RGB: Op = RECOLOR
     .renamed("HSVToRGB")
     .kernel(|setup| real_kernel!(setup, F => |cx| recolor::<F>(cx, |hsv, _| Color::from_hsv(hsv).rgb())))
+    .lowering(lower_color::hsv_to_rgb)
     .no_gradient();
 
-static ADJUST_HUE: Op = RECOLOR.renamed("AdjustHue").inputs(&["images: T", "delta: float32"]).kernel(|setup| {
-    real_kernel!(setup, F => |cx| recolor::<F>(cx, |rgb, delta| {
-        let color = Color::of(rgb);
-        Color { hue: (color.hue + delta).rem_euclid(1.0), ..color }.rgb()
-    }))
-});
+static ADJUST_HUE: Op = RECOLOR
+    .renamed("AdjustHue")
+    .inputs(&["images: T", "delta: float32"])
+    .kernel(|setup| {
+        real_kernel!(setup, F => |cx| recolor::<F>(cx, |rgb, delta| {
+            let color = Color::of(rgb);
+            Color { hue: (color.hue + delta).rem_euclid(1.0), ..color }.rgb()
+        }))
+    })
+    .lowering(lower_color::adjust_hue);
 
-static ADJUST_SATURATION: Op =
-    RECOLOR.renamed("AdjustSaturation").inputs(&["images: T", "scale: float32"]).kernel(|setup| {
+static ADJUST_SATURATION: Op = RECOLOR
+    .renamed("AdjustSaturation")
+    .inputs(&["images: T", "scale: float32"])
+    .kernel(|setup| {
         real_kernel!(setup, F => |cx| recolor::<F>(cx, |rgb, scale| {
             let [hue, saturation, value] = Color::of(rgb).hsv();
             Color::from_hsv([hue, (saturation * scale).clamp(0.0, 1.0), value]).rgb()
         }))
-    });
+    })
+    .lowering(lower_color::adjust_saturation);
 
 static ADJUST_CONTRAST: Op = RECOLOR
     .renamed("AdjustContrastv2")
     .inputs(&["images: T", "contrast_factor: float32"])
     .shape(shapes::unchanged)
     .kernel(|setup| real_kernel!(setup, F => stretch_contrast::<F>))
+    .lowering(lower_color::adjust_contrast)
     .gradient(|cx| {
         let (upstream, images) = (cx.upstream(0), cx.input(0));
         let mean = |x| reduce_mean_with(x, [-3, -2], ReduceOptions::KEEP);

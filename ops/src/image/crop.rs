@@ -3,6 +3,7 @@
 use tensorweir_cpu::for_each_chunk;
 
 use super::grid::{Between, image_sizes, interpolate, sides, sized_shape};
+use super::lower_crop;
 use super::resize::ResizeMethod;
 use super::taps::add_weighted;
 use crate::array::shape;
@@ -23,6 +24,7 @@ static CROP: Op = Op::new("CropAndResize")
         let (is_nearest, outside) = (is_nearest(setup)?, setup.attr("extrapolation_value")?);
         Ok(Kernel::single(move |cx| crop(cx, is_nearest, outside)))
     })
+    .lowering(lower_crop::crop)
     .gradient(|cx| {
         let (upstream, [image, boxes, owners]) = (cx.upstream(0), [0, 1, 2].map(|index| cx.input(index)));
         let of_image =
@@ -39,17 +41,26 @@ static IMAGE_GRAD: Op = Op::new("CropAndResizeGradImage")
     .kernel(|setup| {
         let (is_nearest, dtype) = (is_nearest(setup)?, setup.attr("T")?);
         Ok(Kernel::single(move |cx| narrowed(&workers(cx), image_gradient(cx, is_nearest)?, dtype)))
-    });
+    })
+    .lowering(lower_crop::image_gradient);
 
 static BOXES_GRAD: Op = Op::new("CropAndResizeGradBoxes")
     .inputs(&["grads: float32", "image: T", "boxes: float32", "box_ind: int32"])
     .outputs(&["output: float32"])
     .attrs(&[NUMBER, Attr::choice_or("method", &["bilinear"], "bilinear")])
     .shape(|cx| Ok(vec![PartialShape::new([cx.input(3).element_count(), 4.into()])]))
-    .kernel(|_| Ok(Kernel::single(|cx| boxes_gradient(cx))));
+    .kernel(|_| Ok(Kernel::single(|cx| boxes_gradient(cx))))
+    .lowering(lower_crop::boxes_gradient);
 
-fn is_nearest(setup: &KernelSetup<'_>) -> Result<bool> {
+pub(super) fn is_nearest(setup: &KernelSetup<'_>) -> Result<bool> {
     Ok(setup.attr::<Bytes>("method")? == "nearest")
+}
+
+pub(super) fn box_count(boxes: &Shape, owners: &Shape) -> Result<usize> {
+    let count = owners.element_count()?;
+    let fits = (*boxes == [count, 4] && owners.rank() == 1) || (boxes.contains(&0) && count == 0);
+    ensure!(fits, InvalidArgument, "boxes {boxes} and box_ind {owners} must be [n, 4] and [n]");
+    Ok(count)
 }
 
 struct Crops<'a> {
@@ -71,9 +82,7 @@ impl<'a> Crops<'a> {
         is_nearest: bool,
     ) -> Result<Self> {
         let (boxes, owners, images) = (cx.input(first), cx.input(first + 1), image_sizes(images)?);
-        let fits =
-            (*boxes.shape() == [owners.len(), 4] && owners.rank() == 1) || (boxes.is_empty() && owners.is_empty());
-        ensure!(fits, InvalidArgument, "boxes {} and box_ind {} must be [n, 4] and [n]", boxes.shape(), owners.shape());
+        box_count(boxes.shape(), owners.shape())?;
         let (boxes, owners) = (boxes.as_slice::<f32>()?, owners.as_slice::<i32>()?);
         ensure!(boxes.iter().all(|edge| edge.is_finite()), InvalidArgument, "boxes must be finite");
         if let Some(owner) = owners.iter().find(|&&owner| !usize::try_from(owner).is_ok_and(|owner| owner < images[0]))

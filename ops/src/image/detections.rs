@@ -2,6 +2,7 @@
 
 use tensorweir_cpu::for_each_chunk;
 
+use super::lower_suppression;
 use super::suppression::{Candidate, Rules};
 use crate::support::prelude::*;
 
@@ -31,22 +32,28 @@ static COMBINED: Op = Op::new("CombinedNonMaxSuppression")
         let (pads_per_class, clips) = (setup.attr("pad_per_class")?, setup.attr("clip_boxes")?);
         Ok(Kernel::new(move |cx| detect(cx, pads_per_class, clips)))
     })
+    .lowering_all(lower_suppression::combined)
     .no_gradient();
 
-fn limit(tensor: &Tensor, what: &str) -> Result<usize> {
+pub(super) fn limit(tensor: &Tensor, what: &str) -> Result<usize> {
     let limit = int_of(tensor, what)?;
     ensure!(limit > 0, InvalidArgument, "{what} must be positive, not {limit}");
     Ok(limit as usize)
 }
 
-fn detect(cx: &mut KernelContext<'_>, pads_per_class: bool, clips: bool) -> Result<()> {
-    let (of_boxes, of_scores) = (cx.input(0).shape(), cx.input(1).shape());
-    let [batch, count, classes] = match of_scores[..] {
+/// The numbers of images, of boxes in each, and of classes.
+pub(super) fn detection_sizes(of_boxes: &Shape, of_scores: &Shape) -> Result<[usize; 3]> {
+    match of_scores[..] {
         [batch, count, classes] if [1, classes].iter().any(|&each| *of_boxes == [batch, count, each, 4]) => {
-            [batch, count, classes]
+            Ok([batch, count, classes])
         }
         _ => bail!(InvalidArgument, "boxes of shape {of_boxes} do not fit scores of shape {of_scores}"),
-    };
+    }
+}
+
+fn detect(cx: &mut KernelContext<'_>, pads_per_class: bool, clips: bool) -> Result<()> {
+    let of_boxes = cx.input(0).shape();
+    let [batch, count, classes] = detection_sizes(of_boxes, cx.input(1).shape())?;
     let (per_class, total) = (limit(cx.input(2), "max_output_size_per_class")?, limit(cx.input(3), "max_total_size")?);
     let length = if pads_per_class { total.min(per_class.saturating_mul(classes)) } else { total };
     let rules = Rules::new(cx.input(4).scalar()?, cx.input(5).scalar()?, 0.0)?;

@@ -4,6 +4,7 @@ use tensorweir_cpu::for_each_chunk;
 
 pub use super::grid::PixelGrid;
 use super::grid::{Between, Side, image_sizes, interpolate, interpolate_rgb_row, original_shape, resized_shape, sides};
+use super::lower_resize;
 use super::taps::{Taps, cubic, normalize, resample};
 use crate::array::{expand_dims, shape, squeeze, strided_slice};
 use crate::support::prelude::*;
@@ -32,20 +33,31 @@ static BILINEAR: Op = RESIZE
             images => bilinear::<f32>(cx, &*widened::<f32>(&workers(cx), images)?, grid),
         }))
     })
+    .lowering(lower_resize::bilinear)
     .gradient(|cx| interpolation_gradient(cx, &BILINEAR_GRAD));
 
-static BILINEAR_GRAD: Op =
-    RESIZE_GRAD.renamed("ResizeBilinearGrad").kernel(|setup| gradient_kernel(setup, linear_taps)).no_gradient();
+static BILINEAR_GRAD: Op = RESIZE_GRAD
+    .renamed("ResizeBilinearGrad")
+    .kernel(|setup| gradient_kernel(setup, linear_taps))
+    .lowering(|cx| lower_resize::send_back(cx, lower_resize::original_size(cx)?, linear_taps))
+    .no_gradient();
 
 static BICUBIC: Op = RESIZE
     .renamed("ResizeBicubic")
     .kernel(|setup| resample_kernel(setup, cubic_taps))
+    .lowering(|cx| lower_resize::by_taps(cx, cubic_taps))
     .gradient(|cx| interpolation_gradient(cx, &BICUBIC_GRAD));
 
-static BICUBIC_GRAD: Op = RESIZE_GRAD.renamed("ResizeBicubicGrad").kernel(|setup| gradient_kernel(setup, cubic_taps));
+static BICUBIC_GRAD: Op = RESIZE_GRAD
+    .renamed("ResizeBicubicGrad")
+    .kernel(|setup| gradient_kernel(setup, cubic_taps))
+    .lowering(|cx| lower_resize::send_back(cx, lower_resize::original_size(cx)?, cubic_taps));
 
-static AREA: Op =
-    RESIZE.renamed("ResizeArea").attrs(&[NUMBER, ALIGN_CORNERS]).kernel(|setup| resample_kernel(setup, area_taps));
+static AREA: Op = RESIZE
+    .renamed("ResizeArea")
+    .attrs(&[NUMBER, ALIGN_CORNERS])
+    .kernel(|setup| resample_kernel(setup, area_taps))
+    .lowering(|cx| lower_resize::by_taps(cx, area_taps));
 
 static NEAREST: Op = RESIZE
     .renamed("ResizeNearestNeighbor")
@@ -54,6 +66,7 @@ static NEAREST: Op = RESIZE
         let grid = PixelGrid::of(setup.attrs())?;
         Ok(dispatch_cells!(setup.attr("T")?, T => Kernel::single(move |cx| nearest::<T>(cx, grid))))
     })
+    .lowering(lower_resize::nearest)
     .gradient(|cx| {
         let node = cx.upstream(0).apply(&NEAREST_GRAD).input(strided_slice(shape(cx.input(0)), 1..3));
         Ok(vec![node.attrs_like(cx.node()).output().into()])
@@ -63,18 +76,17 @@ static NEAREST_GRAD: Op =
     RESIZE.renamed("ResizeNearestNeighborGrad").inputs(&["grads: T", "size: int32"]).outputs(&["output: T"]).kernel(
         |setup| {
             let grid = PixelGrid::of(setup.attrs())?;
-            let taps = |side: Side| Taps::new(side.resized, |index| [(side.nearest(index), 1.0)]);
-            real_kernel!(setup, F => move |cx| send_back::<F>(cx, grid, sides(cx.input(1))?, taps, cx.input(0).dtype()))
+            real_kernel!(setup, F => move |cx| send_back::<F>(cx, grid, sides(cx.input(1))?, nearest_taps, cx.input(0).dtype()))
         },
-    );
+    ).lowering(|cx| lower_resize::send_back(cx, sides(cx.constant(1)?)?, nearest_taps));
 
 fn interpolation_gradient<'g>(cx: &GradientContext<'g>, op: &'static Op) -> Result<Vec<Grad<'g>>> {
     Ok(vec![cx.upstream(0).apply(op).input(cx.input(0)).attrs_like(cx.node()).output().into()])
 }
 
-/// The height and the width of the images in input 0, and the shape that the size in input 1 gives them.
-fn plan(cx: &KernelContext<'_>, grid: PixelGrid) -> Result<([Side; 2], [usize; 4])> {
-    let ([batch, height, width, channels], size) = (image_sizes(cx.input(0).shape())?, sides(cx.input(1))?);
+/// The height and the width of the images, and the shape that `size` gives them.
+pub(super) fn plan(images: &Shape, size: &Tensor, grid: PixelGrid) -> Result<([Side; 2], [usize; 4])> {
+    let ([batch, height, width, channels], size) = (image_sizes(images)?, sides(size)?);
     let sides = [(height, size[0]), (width, size[1])].map(|(original, resized)| Side { grid, original, resized });
     Ok((sides, [batch, size[0], size[1], channels]))
 }
@@ -82,7 +94,7 @@ fn plan(cx: &KernelContext<'_>, grid: PixelGrid) -> Result<([Side; 2], [usize; 4
 fn resample_kernel(setup: &KernelSetup<'_>, taps: fn(Side) -> Taps) -> Result<Kernel> {
     let grid = PixelGrid::of(setup.attrs())?;
     Ok(Kernel::single(move |cx| {
-        let (sides, [_, height, width, _]) = plan(cx, grid)?;
+        let (sides, [_, height, width, _]) = plan(cx.input(0).shape(), cx.input(1), grid)?;
         resample::<f32>(&workers(cx), cx.input(0), [height, width], &|axis| Ok(taps(sides[axis])))
     }))
 }
@@ -107,6 +119,10 @@ fn send_back<F: Real>(
     let along =
         |axis: usize| Ok(taps(Side { grid, original: original[axis], resized: resized[axis + 1] }).transposed());
     narrowed(&workers(cx), resample::<F>(&workers(cx), cx.input(0), original, &along)?, dtype)
+}
+
+fn nearest_taps(side: Side) -> Taps {
+    Taps::new(side.resized, |index| [(side.nearest(index), 1.0)])
 }
 
 fn linear_taps(side: Side) -> Taps {
@@ -158,7 +174,7 @@ fn for_each_row<T: Element, O: Element>(
 }
 
 fn bilinear<T: Element + Copy + Into<f32>>(cx: &KernelContext<'_>, images: &Tensor, grid: PixelGrid) -> Result<Tensor> {
-    let ([down, across], sizes @ [.., channels]) = plan(cx, grid)?;
+    let ([down, across], sizes @ [.., channels]) = plan(cx.input(0).shape(), cx.input(1), grid)?;
     let (mut output, row_len) = (Tensor::for_overwrite(DType::F32, sizes)?, across.original * channels);
     if output.is_empty() {
         return Ok(output);
@@ -178,7 +194,7 @@ fn bilinear<T: Element + Copy + Into<f32>>(cx: &KernelContext<'_>, images: &Tens
 }
 
 fn nearest<T: Element>(cx: &KernelContext<'_>, grid: PixelGrid) -> Result<Tensor> {
-    let ([down, across], sizes @ [.., channels]) = plan(cx, grid)?;
+    let ([down, across], sizes @ [.., channels]) = plan(cx.input(0).shape(), cx.input(1), grid)?;
     let mut output = Tensor::for_overwrite(cx.input(0).dtype(), sizes)?;
     if output.is_empty() {
         return Ok(output);

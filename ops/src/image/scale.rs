@@ -3,6 +3,7 @@
 use std::f32::consts::PI;
 
 use super::grid::{image_sizes, original_shape, sides};
+use super::lower_resize;
 use super::resize::RESIZE;
 use super::taps::{Taps, cubic, normalize, resample};
 use crate::math::cast;
@@ -22,9 +23,15 @@ static SCALE: Op = RESIZE
         Ok(Kernel::single(move |cx| {
             let ([_, height, width, _], size) = (image_sizes(cx.input(0).shape())?, sides(cx.input(1))?);
             resample::<f32>(&workers(cx), cx.input(0), size, &|axis| {
-                filter.taps(cx, axis, [height, width][axis], size[axis])
+                filter.taps([cx.input(2), cx.input(3)], axis, [height, width][axis], size[axis])
             })
         }))
+    })
+    .lowering(|cx| {
+        let (filter, movement) = (Filter::of(cx.attrs())?, [cx.constant(2)?, cx.constant(3)?]);
+        let (original, size) = (image_sizes(&cx.shape(0))?, sides(cx.constant(1)?)?);
+        let along = |axis: usize| filter.taps(movement, axis, original[axis + 1], size[axis]);
+        lower_resize::resample(cx.input(0).convert(DType::F32), size, &along)
     })
     .gradient(|cx| {
         let node = cx.upstream(0).apply(&SCALE_GRAD).input(cast(cx.input(0), DType::F32));
@@ -41,10 +48,19 @@ static SCALE_GRAD: Op = Op::new("ScaleAndTranslateGrad")
         let filter = Filter::of(setup.attrs())?;
         Ok(Kernel::single(move |cx| {
             let (resized, original) = (image_sizes(cx.input(0).shape())?, image_sizes(cx.input(1).shape())?);
-            let along =
-                |axis: usize| filter.taps(cx, axis, original[axis + 1], resized[axis + 1]).map(Taps::transposed);
+            let along = |axis: usize| {
+                filter
+                    .taps([cx.input(2), cx.input(3)], axis, original[axis + 1], resized[axis + 1])
+                    .map(Taps::transposed)
+            };
             resample::<f32>(&workers(cx), cx.input(0), [original[1], original[2]], &along)
         }))
+    })
+    .lowering(|cx| {
+        let (filter, movement) = (Filter::of(cx.attrs())?, [cx.constant(2)?, cx.constant(3)?]);
+        let (resized, original) = (image_sizes(&cx.shape(0))?, lower_resize::original_size(cx)?);
+        let along = |axis: usize| filter.taps(movement, axis, original[axis], resized[axis + 1]).map(Taps::transposed);
+        lower_resize::resample(cx.input(0), original, &along)
     });
 
 #[derive(Clone, Copy)]
@@ -71,9 +87,8 @@ impl Filter {
         Ok(Filter { radius, weight, antialias: attrs.get("antialias")? })
     }
 
-    /// The taps along the height (axis 0) or the width, for the scale and translation in inputs 2 and 3.
-    fn taps(self, cx: &KernelContext<'_>, axis: usize, original: usize, resized: usize) -> Result<Taps> {
-        let (scales, shifts) = (cx.input(2), cx.input(3));
+    /// The taps along the height (axis 0) or the width.
+    fn taps(self, [scales, shifts]: [&Tensor; 2], axis: usize, original: usize, resized: usize) -> Result<Taps> {
         let are_pairs = *scales.shape() == [2] && *shifts.shape() == [2];
         ensure!(are_pairs, InvalidArgument, "scale and translation must have shape [2]");
         let (scale, shift) = (scales.as_slice::<f32>()?[axis], shifts.as_slice::<f32>()?[axis]);

@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 
 use tensorweir_cpu::Serial;
 
+use super::lower_suppression;
 use crate::support::prelude::*;
 use crate::support::reals::{narrowed, widened};
 
@@ -52,7 +53,8 @@ static V3: Op = V2.renamed("NonMaxSuppressionV3").inputs(&[
 static V4: Op = V3
     .renamed("NonMaxSuppressionV4")
     .outputs(&["selected_indices: int32", "valid_outputs: int32"])
-    .attrs(&[DATA, THRESHOLD, PAD]);
+    .attrs(&[DATA, THRESHOLD, PAD])
+    .lowering_all(lower_suppression::padded);
 
 static V5: Op = V4
     .renamed("NonMaxSuppressionV5")

@@ -24,7 +24,7 @@ impl Taps {
         self
     }
 
-    fn of(&self, output: usize) -> &[(u32, u32, f32)] {
+    pub fn of(&self, output: usize) -> &[(u32, u32, f32)] {
         let first = |output| self.0.partition_point(|entry| (entry.0 as usize) < output);
         &self.0[first(output)..first(output + 1)]
     }

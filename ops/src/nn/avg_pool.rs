@@ -1,6 +1,7 @@
 //! Average pooling.
 
 use super::layout::{FORMAT_2D, FORMAT_3D, Layout};
+use super::lower_pool;
 use super::pool_window::{PoolWindow, pool_kernel, pooled_shape};
 use super::sliding::{PADDING, listed_sizes, require_gradient_shape};
 use crate::array::shape;
@@ -22,6 +23,7 @@ pub(super) static AVG_POOL: Op = Op::new("AvgPool")
     .attrs(ATTRS_2D)
     .shape(pooled_shape)
     .kernel(pool_kernel!(average))
+    .lowering(lower_pool::average)
     .gradient(|cx| spread_gradient(cx, &AVG_POOL_GRAD));
 
 static AVG_POOL_GRAD: Op = AVG_POOL
@@ -29,6 +31,7 @@ static AVG_POOL_GRAD: Op = AVG_POOL
     .inputs(&["orig_input_shape: int32", "grad: T"])
     .shape(|cx| Ok(vec![cx.as_shape(0)?.merge(&PartialShape::of_rank(Layout::of(cx.attrs())?.rank))?]))
     .kernel(pool_kernel!(spread))
+    .lowering(lower_pool::spread)
     .gradient(|cx| pool_gradient(cx, &AVG_POOL));
 
 pub(super) static AVG_POOL_3D: Op = AVG_POOL
@@ -59,7 +62,7 @@ fn spread<F: Real>(cx: &KernelContext<'_>, window: &PoolWindow) -> Result<Tensor
     let (workers, layout) = (workers(cx), window.layout());
     let sizes = layout.channels_last(&listed_sizes(cx.input(0))?, "orig_input_shape")?;
     let ((pooling, shape), dy) = (window.plan(&sizes)?, layout.read::<F>(&workers, cx.input(1), "the gradient")?);
-    require_gradient_shape(&dy, &shape)?;
+    require_gradient_shape(dy.shape(), &shape)?;
     let mut dx = Tensor::for_overwrite(F::DTYPE, &sizes[..])?;
     pooling.average_gradient::<F>(&workers, dy.as_slice()?, dx.as_mut_slice()?);
     layout.write(&workers, dx, cx.input(1).dtype())

@@ -6,6 +6,7 @@ use tensorweir_cpu::Serial;
 
 use super::channels::{channel_sums, channel_sums_of, update_pixels};
 use super::layout::{FORMAT_2D, Layout};
+use super::lower_norm;
 use super::sliding::require_gradient_shape;
 use crate::array::reshape;
 use crate::math::{ReduceOptions, cast, reduce_mean_with, reduce_sum, rsqrt, square};
@@ -33,6 +34,7 @@ static NORM: Op = Op::new("FusedBatchNorm")
         Ok([x].into_iter().chain(std::iter::repeat_n(channels, 4)).collect())
     })
     .kernel(|setup| Norm::of(setup.attrs()).map(|norm| Kernel::new(move |cx| norm.forward(cx))))
+    .lowering_all(lower_norm::forward)
     .gradient(|cx| first_order(cx, &GRAD));
 
 static NORM_V2: Op = NORM
@@ -64,6 +66,7 @@ static GRAD: Op = Op::new("FusedBatchNormGrad")
         Ok(vec![x.merge(cx.input(0))?, channels.clone(), channels, [0].into(), [0].into()])
     })
     .kernel(|setup| Norm::of(setup.attrs()).map(|norm| Kernel::new(move |cx| norm.backward(cx))))
+    .lowering_all(lower_norm::backward)
     .gradient(second_order);
 
 static GRAD_V2: Op = GRAD
@@ -109,16 +112,16 @@ fn second_order<'g>(cx: &GradientContext<'g>) -> Result<Vec<Grad<'g>>> {
 }
 
 #[derive(Clone, Copy)]
-struct Norm {
-    layout: Layout,
-    epsilon: f32,
+pub(super) struct Norm {
+    pub layout: Layout,
+    pub epsilon: f32,
     /// The weight of the batch in the moving averages.
-    factor: f32,
-    is_training: bool,
+    pub factor: f32,
+    pub is_training: bool,
 }
 
 impl Norm {
-    fn of(attrs: &Attrs) -> Result<Norm> {
+    pub fn of(attrs: &Attrs) -> Result<Norm> {
         let (epsilon, is_training) = (attrs.get("epsilon")?, attrs.get("is_training")?);
         let factor = attrs.get("exponential_avg_factor").unwrap_or(1.0);
         Ok(Norm { layout: Layout::of(attrs)?, epsilon, factor, is_training })
@@ -180,7 +183,7 @@ impl Norm {
 
     fn backward(self, cx: &mut KernelContext<'_>) -> Result<()> {
         let (workers, dtype, statistics_dtype) = (workers(cx), cx.input(0).dtype(), cx.input(3).dtype());
-        require_gradient_shape(cx.input(0), cx.input(1).shape())?;
+        require_gradient_shape(cx.input(0).shape(), cx.input(1).shape())?;
         let (dy, x) = (self.take_images(cx, 0)?, self.take_images(cx, 1)?);
         let (channels, x) = (x.shape()[self.layout.rank - 1], x.as_slice::<f32>()?);
         let vector = |index, name| per_channel(cx.input(index), channels, name);
@@ -223,9 +226,13 @@ impl Norm {
     }
 }
 
-fn per_channel(vector: &Tensor, channels: usize, name: &str) -> Result<Tensor> {
-    let shape = vector.shape();
+pub(super) fn require_per_channel(shape: &Shape, channels: usize, name: &str) -> Result<()> {
     ensure!(*shape == [channels], InvalidArgument, "{name} has shape {shape}, but there are {channels} channels");
+    Ok(())
+}
+
+fn per_channel(vector: &Tensor, channels: usize, name: &str) -> Result<Tensor> {
+    require_per_channel(vector.shape(), channels, name)?;
     widened::<f32>(&Serial, vector).map(Cow::into_owned)
 }
 

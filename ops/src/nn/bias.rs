@@ -24,6 +24,11 @@ static BIAS_ADD: Op = Op::new("BiasAdd")
         let format = Layout::of(setup.attrs())?.format;
         kernel_for!(setup, T: number => Kernel::single(move |cx| add::<T>(cx, format)))
     })
+    .lowering(|cx| {
+        let (shape, format) = (cx.shape(0), Layout::of(cx.attrs())?.format);
+        let axis = channel_axis(format, shape.rank())?;
+        Ok(cx.input(0) + cx.input(1).broadcast_along(shape, &[axis]))
+    })
     .gradient(|cx| {
         let upstream = cx.upstream(0);
         Ok(vec![upstream.into(), cx.if_wanted(1, || upstream.apply(&BIAS_ADD_GRAD).attrs_like(cx.node()).output())])
@@ -42,6 +47,11 @@ static BIAS_ADD_GRAD: Op = BIAS_ADD
     .kernel(|setup| {
         let format = Layout::of(setup.attrs())?.format;
         kernel_for!(setup, T: number => Kernel::single(move |cx| sum_channels::<T>(cx, format)))
+    })
+    .lowering(|cx| {
+        let (rank, format) = (cx.shape(0).rank(), Layout::of(cx.attrs())?.format);
+        let axis = channel_axis(format, rank)?;
+        Ok(cx.wide(0).reduce(&Vec::from_iter((0..rank).filter(|&other| other != axis)), Reducer::Sum))
     })
     .gradient(|cx| {
         Ok(vec![zeros_like(cx.input(0)).apply(&BIAS_ADD).input(cx.upstream(0)).attrs_like(cx.node()).output().into()])

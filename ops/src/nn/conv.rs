@@ -3,6 +3,7 @@
 use tensorweir_cpu::{Convolution, SpatialDim, Windows};
 
 use super::layout::{FORMAT_2D, FORMAT_3D, PerDim};
+use super::lower_conv;
 use super::sliding::{
     ANY_PADDING, EXPLICIT_PADDINGS, PADDING, Sliding, listed_sizes, require_gradient_shape, windowed_shape,
 };
@@ -65,6 +66,7 @@ const fn forward_op<const IS_DEPTHWISE: bool>(name: &'static str, attrs: &'stati
             let conv = Conv::new(setup.attrs(), IS_DEPTHWISE)?;
             real_kernel!(setup, F => move |cx| conv.forward::<F>(cx))
         })
+        .lowering(|cx| lower_conv::forward(cx, &Conv::new(cx.attrs(), IS_DEPTHWISE)?))
         .gradient(|cx| {
             let (sibling, [x, w, dy]) = (Siblings::of(cx, IS_DEPTHWISE)?, [cx.input(0), cx.input(1), cx.upstream(0)]);
             Ok(vec![cx.if_wanted(0, || sibling.input(x, w, dy)), cx.if_wanted(1, || sibling.filter(x, w, dy))])
@@ -79,6 +81,7 @@ const fn input_op<const IS_DEPTHWISE: bool>(name: &'static str, attrs: &'static 
             let conv = Conv::new(setup.attrs(), IS_DEPTHWISE)?;
             real_kernel!(setup, F => move |cx| conv.input_gradient::<F>(cx))
         })
+        .lowering(|cx| lower_conv::input_gradient(cx, &Conv::new(cx.attrs(), IS_DEPTHWISE)?))
         .gradient(|cx| {
             let (sibling, [x, w, dy]) = (Siblings::of(cx, IS_DEPTHWISE)?, [cx.upstream(0), cx.input(1), cx.input(2)]);
             Ok(vec![
@@ -100,6 +103,7 @@ const fn filter_op<const IS_DEPTHWISE: bool>(name: &'static str, attrs: &'static
             let conv = Conv::new(setup.attrs(), IS_DEPTHWISE)?;
             real_kernel!(setup, F => move |cx| conv.filter_gradient::<F>(cx))
         })
+        .lowering(|cx| lower_conv::filter_gradient(cx, &Conv::new(cx.attrs(), IS_DEPTHWISE)?))
         .gradient(|cx| {
             let (sibling, [x, w, dy]) = (Siblings::of(cx, IS_DEPTHWISE)?, [cx.input(0), cx.upstream(0), cx.input(2)]);
             Ok(vec![
@@ -139,8 +143,8 @@ impl<'g> Siblings<'g> {
     }
 }
 
-struct Conv {
-    sliding: Sliding,
+pub(super) struct Conv {
+    pub sliding: Sliding,
     is_depthwise: bool,
 }
 
@@ -180,7 +184,7 @@ impl Conv {
     }
 
     /// The sizes of the input with channels last, from all of them or from just a height and a width.
-    fn input_sizes<T: Copy>(&self, sizes: &[T], batch: T, channels: T) -> Result<PerDim<T>> {
+    pub fn input_sizes<T: Copy>(&self, sizes: &[T], batch: T, channels: T) -> Result<PerDim<T>> {
         match *sizes {
             [height, width] if self.sliding.layout.rank == 4 => {
                 Ok(PerDim::from_slice(&[batch, height, width, channels]))
@@ -199,7 +203,7 @@ impl Conv {
     }
 
     /// The convolution of an input with channels last, and the shape of its output.
-    fn plan(&self, input: &[usize], filter: &Shape) -> Result<(Convolution, Shape)> {
+    pub fn plan(&self, input: &[usize], filter: &Shape) -> Result<(Convolution, Shape)> {
         let rank = self.sliding.layout.rank;
         ensure!(filter.rank() == rank, InvalidArgument, "the filter must have rank {rank}, but has shape {filter}");
         let (batch, in_channels, filter_out) = (input[0], input[rank - 1], filter[rank - 1]);
@@ -230,7 +234,7 @@ impl Conv {
         let channels = w.shape().get(2).copied().unwrap_or_default();
         let sizes = self.input_sizes(&listed_sizes(cx.input(0))?, dy.shape()[0], channels)?;
         let (convolution, shape) = self.plan(&sizes, w.shape())?;
-        require_gradient_shape(&dy, &shape)?;
+        require_gradient_shape(dy.shape(), &shape)?;
         let mut dx = Tensor::for_overwrite(F::DTYPE, &sizes[..])?;
         convolution.input_gradient::<F>(&workers, w.as_slice()?, dy.as_slice()?, dx.as_mut_slice()?);
         layout.write(&workers, dx, cx.input(1).dtype())
@@ -241,7 +245,7 @@ impl Conv {
         let x = layout.read::<F>(&workers, cx.input(0), "the input")?;
         let dy = layout.read::<F>(&workers, cx.input(2), "the gradient")?;
         let (convolution, shape) = self.plan(x.shape(), &sizes)?;
-        require_gradient_shape(&dy, &shape)?;
+        require_gradient_shape(dy.shape(), &shape)?;
         let mut dw = Tensor::for_overwrite(F::DTYPE, sizes)?;
         convolution.filter_gradient::<F>(&workers, x.as_slice()?, dy.as_slice()?, dw.as_mut_slice()?);
         narrowed(&workers, dw, cx.input(0).dtype())

@@ -93,6 +93,16 @@ impl Layout {
         narrowed(workers, images, dtype)
     }
 
+    /// Images in XLA, with channels last.
+    pub fn lower_read<'b>(self, images: hlo::Value<'b>, what: &str) -> Result<hlo::Value<'b>> {
+        Ok(images.transpose(&self.channels_last(&Vec::from_iter(0..images.rank()), what)?))
+    }
+
+    /// Undoes [`lower_read`](Layout::lower_read).
+    pub fn lower_write(self, images: hlo::Value<'_>) -> hlo::Value<'_> {
+        images.transpose(&self.arranged(self.axes()))
+    }
+
     fn axes(self) -> PerDim<usize> {
         (0..self.rank).collect()
     }

@@ -23,6 +23,7 @@ static LRN: Op = Op::new("LRN")
     ])
     .shape(image_shape)
     .kernel(|setup| kernel(setup, Response::forward))
+    .lowering(|cx| Ok(cx.wide(0) * Response::of(cx.attrs())?.across(cx.shape(0)[3]).lower_norms(cx.wide(0)).1))
     .gradient(|cx| {
         let node = cx.upstream(0).apply(&LRN_GRAD).input(cx.input(0)).input(cx.output(0));
         Ok(vec![node.attrs_like(cx.node()).output().into()])
@@ -33,7 +34,13 @@ static LRN_GRAD: Op = Op::new("LRNGrad")
     .outputs(&["output: T"])
     .attrs(LRN.declared_attrs())
     .shape(image_shape)
-    .kernel(|setup| kernel(setup, Response::backward));
+    .kernel(|setup| kernel(setup, Response::backward))
+    .lowering(|cx| {
+        let (response, [dy, x, y]) =
+            (Response::of(cx.attrs())?.across(cx.shape(0)[3]), [0, 1, 2].map(|index| cx.wide(index)));
+        let (norms, factors) = response.lower_norms(x);
+        Ok(factors * dy - x * (2.0 * response.alpha * response.beta) * response.lower_window_sums(dy * y / norms))
+    });
 
 fn image_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     Ok(vec![common_shape(cx)?[0].merge(&PartialShape::of_rank(4))?])
@@ -50,15 +57,14 @@ struct Response {
 
 /// `run` computes a block of whole pixels from the same block of each input.
 fn kernel<const N: usize>(setup: &KernelSetup<'_>, run: fn(Response, [&[f32]; N], &mut [f32])) -> Result<Kernel> {
-    let (bias, alpha, beta) = (setup.attr("bias")?, setup.attr("alpha")?, setup.attr("beta")?);
-    let radius: usize = setup.attr("depth_radius")?;
+    let response = Response::of(setup.attrs())?;
     Ok(Kernel::single(move |cx| {
         check_same_shapes(cx)?;
         let (workers, shape) = (workers(cx), cx.input(0).shape());
         let [_, _, _, channels] = shape[..] else {
             bail!(InvalidArgument, "the input must have rank 4, not shape {shape}")
         };
-        let response = Response { channels, radius: radius.min(channels.saturating_sub(1)), bias, alpha, beta };
+        let response = response.across(channels);
         let inputs = cx.inputs().map(|input| widened::<f32>(&workers, input)).collect::<Result<Vec<_>>>()?;
         let inputs = inputs.iter().map(|input| input.as_slice::<f32>()).collect::<Result<Vec<_>>>()?;
         let output = Tensor::build(shape, |output| {
@@ -71,6 +77,28 @@ fn kernel<const N: usize>(setup: &KernelSetup<'_>, run: fn(Response, [&[f32]; N]
 }
 
 impl Response {
+    fn of(attrs: &Attrs) -> Result<Response> {
+        let (bias, alpha, beta) = (attrs.get("bias")?, attrs.get("alpha")?, attrs.get("beta")?);
+        Ok(Response { channels: 0, radius: attrs.get("depth_radius")?, bias, alpha, beta })
+    }
+
+    fn across(self, channels: usize) -> Response {
+        Response { channels, radius: self.radius.min(channels.saturating_sub(1)), ..self }
+    }
+
+    fn lower_window_sums(self, values: hlo::Value<'_>) -> hlo::Value<'_> {
+        let mut windows = [hlo::Window::UNIT; 4];
+        (windows[3].size, windows[3].padding) = (2 * self.radius + 1, [self.radius as i64; 2]);
+        values.reduce_window(&windows, Reducer::Sum)
+    }
+
+    /// Each element's norm, and what the element is multiplied by.
+    fn lower_norms(self, x: hlo::Value<'_>) -> (hlo::Value<'_>, hlo::Value<'_>) {
+        let norms = self.lower_window_sums(x * x) * self.alpha + self.bias;
+        let is_positive = self.bias > 0.0 && self.alpha >= 0.0;
+        (norms, if is_positive { (norms.log() * -self.beta).exp() } else { norms.pow(-self.beta) })
+    }
+
     /// Sets each element of `sums` to the sum of the values within the radius.
     fn window_sums(self, values: &[f32], sums: &mut [f32]) {
         sums.copy_from_slice(values);

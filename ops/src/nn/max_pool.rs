@@ -3,6 +3,7 @@
 use tensorweir_cpu::{Pooling, Workers};
 
 use super::layout::{FORMAT_2D, FORMAT_3D};
+use super::lower_pool;
 use super::pool_window::{PoolWindow, WindowSource, pool_kernel, pooled_shape, unpooled_shape};
 use super::sliding::{ANY_PADDING, EXPLICIT_PADDINGS, PADDING, require_gradient_shape};
 use crate::array::zeros_like;
@@ -38,6 +39,7 @@ pub(super) static MAX_POOL: Op = Op::new("MaxPool")
     .attrs(&[NUMBER, KSIZE, STRIDES, ANY_PADDING, EXPLICIT_PADDINGS, ANY_FORMAT])
     .shape(pooled_shape)
     .kernel(pool_kernel!(maxima))
+    .lowering(lower_pool::maxima)
     .gradient(|cx| first_order(cx, &GRAD));
 
 static GRAD: Op = MAX_POOL
@@ -45,6 +47,7 @@ static GRAD: Op = MAX_POOL
     .inputs(&["orig_input: T", "orig_output: T", "grad: T"])
     .shape(unpooled_shape)
     .kernel(pool_kernel!(route_to_maxima))
+    .lowering(lower_pool::route_to_maxima)
     .gradient(|cx| higher_order(cx, &GRAD_GRAD));
 
 static GRAD_GRAD: Op = GRAD
@@ -52,6 +55,7 @@ static GRAD_GRAD: Op = GRAD
     .attrs(&[NUMBER, KSIZE, STRIDES, PADDING, FORMAT_2D])
     .shape(pooled_shape)
     .kernel(pool_kernel!(pick_at_maxima))
+    .lowering(lower_pool::pick_at_maxima)
     .gradient(|cx| higher_order(cx, &GRAD));
 
 static MAX_POOL_V2: Op = MAX_POOL
@@ -108,6 +112,7 @@ pub(super) static WITH_ARGMAX: Op = MAX_POOL
             Ok(())
         })))
     })
+    .lowering_all(lower_pool::maxima_with_indices)
     .gradient(|cx| {
         let node = cx.input(0).apply(&GRAD_WITH_ARGMAX).input(cx.upstream(0)).input(cx.output(1));
         Ok(vec![node.attrs_like(cx.node()).output().into()])
@@ -118,10 +123,14 @@ static GRAD_WITH_ARGMAX: Op = Op::new("MaxPoolGradWithArgmax")
     .outputs(&["output: T"])
     .attrs(ARGMAX_ATTRS)
     .shape(unpooled_shape)
-    .kernel(argmax_kernel::<false>);
+    .kernel(argmax_kernel::<false>)
+    .lowering(lower_pool::at_indices::<false>);
 
-static GRAD_GRAD_WITH_ARGMAX: Op =
-    GRAD_WITH_ARGMAX.renamed("MaxPoolGradGradWithArgmax").shape(pooled_shape).kernel(argmax_kernel::<true>);
+static GRAD_GRAD_WITH_ARGMAX: Op = GRAD_WITH_ARGMAX
+    .renamed("MaxPoolGradGradWithArgmax")
+    .shape(pooled_shape)
+    .kernel(argmax_kernel::<true>)
+    .lowering(lower_pool::at_indices::<true>);
 
 /// Applies a gradient op to the upstream gradient. Inputs of the node from `window_start` on describe the window.
 fn apply<'g>(cx: &GradientContext<'g>, op: &'static Op, pooled: Output<'g>, window_start: usize) -> Output<'g> {
@@ -175,8 +184,8 @@ fn route_to_maxima<F: Real>(cx: &KernelContext<'_>, window: &PoolWindow) -> Resu
     let (workers, layout) = (workers(cx), window.layout());
     let x = layout.read::<F>(&workers, cx.input(0), "the input")?;
     let ((pooling, shape), dy) = (window.plan(x.shape())?, layout.read::<F>(&workers, cx.input(2), "the gradient")?);
-    require_gradient_shape(&dy, &shape)?;
-    require_gradient_shape(cx.input(2), cx.input(1).shape())?;
+    require_gradient_shape(dy.shape(), &shape)?;
+    require_gradient_shape(cx.input(2).shape(), cx.input(1).shape())?;
     let mut dx = Tensor::for_overwrite(F::DTYPE, x.shape())?;
     pooling.max_gradient::<F>(&workers, x.as_slice()?, dy.as_slice()?, dx.as_mut_slice()?);
     layout.write(&workers, dx, cx.input(2).dtype())
@@ -184,7 +193,7 @@ fn route_to_maxima<F: Real>(cx: &KernelContext<'_>, window: &PoolWindow) -> Resu
 
 fn pick_at_maxima<F: Real>(cx: &KernelContext<'_>, window: &PoolWindow) -> Result<Tensor> {
     let (workers, layout) = (workers(cx), window.layout());
-    require_gradient_shape(cx.input(2), cx.input(0).shape())?;
+    require_gradient_shape(cx.input(2).shape(), cx.input(0).shape())?;
     let x = layout.read::<F>(&workers, cx.input(0), "the input")?;
     let ((pooling, shape), from) = (window.plan(x.shape())?, layout.read::<F>(&workers, cx.input(2), "the gradient")?);
     let ((mut picked, argmax), from) = (find_maxima::<F>(&workers, &pooling, &x, shape, true)?, from.as_slice::<F>()?);
@@ -201,7 +210,7 @@ fn argmax_kernel<const PICK: bool>(setup: &KernelSetup<'_>) -> Result<Kernel> {
         let (window, input, gradient) = (source.get(cx)?, cx.input(0), cx.input(1));
         let pooled = window.plan(&window.layout().channels_last(input.shape(), "the input")?)?.1;
         let (from, to) = if PICK { (input.shape(), &pooled) } else { (&pooled, input.shape()) };
-        require_gradient_shape(gradient, from)?;
+        require_gradient_shape(gradient.shape(), from)?;
         ensure!(cx.input(2).shape() == &pooled, InvalidArgument, "argmax must have shape {pooled}");
         let (image_len, pooled_len) =
             (input.shape()[1..].iter().product::<usize>(), pooled[1..].iter().product::<usize>());

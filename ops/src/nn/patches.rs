@@ -4,6 +4,7 @@ use tensorweir_core::NodeBuilder;
 use tensorweir_cpu::{SpatialDim, for_each_chunk};
 
 use super::layout::{DataFormat, Layout};
+use super::lower_patches;
 use super::sliding::{
     PADDING, Padding, Sliding, Spatial, positive_sizes, require_gradient_shape, sizes_attr, slide, windowed_shape,
 };
@@ -17,7 +18,7 @@ const LAYOUT: Layout = Layout { format: DataFormat::ChannelsLast, rank: 4 };
 const STRIDES: Attr = Attr::ints("strides");
 const RATES: Attr = Attr::ints("rates");
 
-fn sliding_of(attrs: &Attrs) -> Result<Sliding> {
+pub(super) fn sliding_of(attrs: &Attrs) -> Result<Sliding> {
     let sliding = Sliding::new(attrs, &attrs.get::<Vec<i64>>("strides")?)?;
     ensure!(sliding.strides[3] == 1, Unimplemented, "strides must be 1 for the channels, not {}", sliding.strides[3]);
     Ok(sliding)
@@ -79,6 +80,7 @@ static PATCHES: Op = Op::new("ExtractImagePatches")
             extract::<T>(cx, &Taps::new(&sliding, cx.input(0).shape(), &window)?)
         })))
     })
+    .lowering(lower_patches::extract)
     .gradient(|cx| {
         // The patches of an image of pixel numbers tell where each tap came from. Padding gives zero.
         let sizes = shape(cx.input(0));
@@ -90,7 +92,7 @@ static PATCHES: Op = Op::new("ExtractImagePatches")
         Ok(vec![reshape(unsorted_segment_sum(taps, sources, count), sizes).into()])
     });
 
-fn patch_size(attrs: &Attrs) -> Result<[usize; 2]> {
+pub(super) fn patch_size(attrs: &Attrs) -> Result<[usize; 2]> {
     match positive_sizes(LAYOUT, &attrs.get::<Vec<i64>>("ksizes")?, "ksizes")?[..] {
         [1, height, width, 1] => Ok([height, width]),
         _ => bail!(Unimplemented, "ksizes must be 1 for the batch and the channels"),
@@ -125,6 +127,7 @@ static DILATION: Op = Op::new("Dilation2D")
         let sliding = sliding_of(setup.attrs())?;
         kernel_for!(setup, T: number => Kernel::single(move |cx| dilate::<T>(cx, &filter_taps(cx, &sliding)?)))
     })
+    .lowering(lower_patches::dilate)
     .gradient(|cx| {
         let grad = cx.upstream(0);
         let by = |op| cx.input(0).apply(op).input(cx.input(1)).input(grad).attrs_like(cx.node()).output();
@@ -142,13 +145,15 @@ static DILATION_OF_INPUT: Op = BACKPROP
     .renamed("Dilation2DBackpropInput")
     .outputs(&["in_backprop: T"])
     .shape(shapes::unchanged)
-    .kernel(|setup| backprop_kernel(setup, 0));
+    .kernel(|setup| backprop_kernel(setup, 0))
+    .lowering(lower_patches::input_gradient);
 
 static DILATION_OF_FILTER: Op = BACKPROP
     .renamed("Dilation2DBackpropFilter")
     .outputs(&["filter_backprop: T"])
     .shape(|cx| Ok(vec![cx.input(1).clone()]))
-    .kernel(|setup| backprop_kernel(setup, 1));
+    .kernel(|setup| backprop_kernel(setup, 1))
+    .lowering(lower_patches::filter_gradient);
 
 fn filter_taps(cx: &KernelContext<'_>, sliding: &Sliding) -> Result<Taps> {
     let (images, filter) = (cx.input(0).shape(), cx.input(1).shape());
@@ -181,7 +186,7 @@ fn backprop_kernel(setup: &KernelSetup<'_>, side: usize) -> Result<Kernel> {
     let sliding = sliding_of(setup.attrs())?;
     kernel_for!(setup, T: number => Kernel::single(move |cx| {
         let taps = filter_taps(cx, &sliding)?;
-        require_gradient_shape(cx.input(2), &taps.shape)?;
+        require_gradient_shape(cx.input(2).shape(), &taps.shape)?;
         let (images, filter) = (cx.input(0).as_slice::<T>()?, cx.input(1).as_slice::<T>()?);
         let mut result = Tensor::try_zeros(T::DTYPE, cx.input(side).shape())?;
         let totals = result.as_mut_slice::<T>()?;

@@ -55,6 +55,20 @@ impl PoolWindow {
         let windows = Windows::new(batch, &[pixels, SpatialDim::new(channels, across, across)]);
         Ok((Pooling { windows, channels: 1 }, shape))
     }
+
+    /// The window of a node that is being lowered.
+    pub fn lowered(cx: &Lowering<'_, '_>) -> Result<PoolWindow> {
+        let from_end = |back: usize| cx.ints(cx.input_count() - back);
+        PoolWindow::of(cx.attrs())?.map_or_else(|| PoolWindow::new(cx.attrs(), &from_end(2)?, &from_end(1)?), Ok)
+    }
+
+    /// How the window slides along each axis of an input in the node's own layout.
+    pub fn along_each_axis(&self, input: &[usize]) -> Result<PerDim<SpatialDim>> {
+        let input = self.layout().channels_last(input, "the input")?;
+        self.plan(&input)?;
+        let dims = (0..input.len()).map(|axis| self.sliding.along(axis, input[axis], self.sizes[axis]));
+        Ok(self.layout().arranged(dims.collect::<Result<_>>()?))
+    }
 }
 
 /// Gives a kernel its window in each run.

@@ -16,6 +16,7 @@ pub(super) static RELU: Op = Op::new("Relu")
     .attrs(&[Attr::dtype("T", DTypes::NUMBER)])
     .shape(shapes::unchanged)
     .kernel(|setup| kernel_for!(setup, T: number => unary(1, rectified::<T>)))
+    .lowering(|cx| Ok(cx.input(0).max(0)))
     .gradient(|cx| backpropagate(cx, &RELU_GRAD, cx.output(0)));
 
 pub(super) static RELU_GRAD: Op = RELU
@@ -24,6 +25,7 @@ pub(super) static RELU_GRAD: Op = RELU
     .outputs(&["backprops: T"])
     .shape(common_shape)
     .kernel(|setup| kernel_for!(setup, T: number => pairwise(1, |gradient, x: T| gated(gradient, is_positive(x)))))
+    .lowering(|cx| Ok(lower_gated(cx.input(0), cx.input(1).gt(0))))
     .gradient(|cx| second_order(cx, &RELU_GRAD));
 
 static RELU6: Op = RELU
@@ -34,6 +36,7 @@ static RELU6: Op = RELU
             unary(1, move |x: T| if x > six { six } else { rectified(x) })
         })
     })
+    .lowering(|cx| Ok(cx.input(0).clamp(0, 6)))
     .gradient(|cx| backpropagate(cx, &RELU6_GRAD, cx.output(0)));
 
 static RELU6_GRAD: Op = RELU_GRAD
@@ -44,6 +47,7 @@ static RELU6_GRAD: Op = RELU_GRAD
             pairwise(1, move |gradient, x: T| gated(gradient, is_positive(x) & (x < six)))
         })
     })
+    .lowering(|cx| Ok(lower_gated(cx.input(0), cx.input(1).gt(0) & cx.input(1).lt(6))))
     .gradient(|cx| second_order(cx, &RELU6_GRAD));
 
 static LEAKY_RELU: Op = RELU
@@ -55,6 +59,7 @@ static LEAKY_RELU: Op = RELU
             unary(1, move |x: T| if is_positive(x) { x } else { x * slope })
         })
     })
+    .lowering(|cx| lower_leaky(cx, 0))
     .gradient(|cx| backpropagate(cx, &LEAKY_RELU_GRAD, cx.input(0)));
 
 static LEAKY_RELU_GRAD: Op = RELU_GRAD
@@ -66,6 +71,7 @@ static LEAKY_RELU_GRAD: Op = RELU_GRAD
             pairwise(1, move |gradient, x: T| if is_positive(x) { gradient } else { gradient * slope })
         })
     })
+    .lowering(|cx| lower_leaky(cx, 1))
     .gradient(|cx| second_order(cx, &LEAKY_RELU_GRAD));
 
 #[inline(always)]
@@ -83,6 +89,16 @@ fn rectified<T: Arithmetic>(x: T) -> T {
 #[inline(always)]
 fn gated<T: Arithmetic>(gradient: T, is_open: bool) -> T {
     gradient.times(if is_open { T::ONE } else { T::ZERO })
+}
+
+/// XLA turns a product with a converted predicate into a selection, which would hide a gradient that is not finite.
+fn lower_gated<'b>(gradient: hlo::Value<'b>, is_open: hlo::Value<'b>) -> hlo::Value<'b> {
+    is_open.select(gradient, gradient * 0)
+}
+
+/// The first input, scaled wherever input `gate` is not positive.
+fn lower_leaky<'b>(cx: &Lowering<'_, 'b>, gate: usize) -> Result<hlo::Value<'b>> {
+    Ok(cx.input(gate).gt(0).select(cx.wide(0), cx.wide(0) * cx.attr::<f32>("alpha")?))
 }
 
 /// The gradient of an activation, as its gradient op computes it from `at`: the activation's input or output.

@@ -126,8 +126,7 @@ pub(super) fn windowed_shape(batch: usize, spatial: &[SpatialDim], channels: usi
 }
 
 /// Checks the shape of the gradient of an output. Both have channels last.
-pub(super) fn require_gradient_shape(gradient: &Tensor, expected: &Shape) -> Result<()> {
-    let given = gradient.shape();
+pub(super) fn require_gradient_shape(given: &Shape, expected: &Shape) -> Result<()> {
     ensure!(given == expected, InvalidArgument, "the gradient has shape {given}, but it must be {expected}");
     Ok(())
 }

@@ -18,6 +18,7 @@ static ELU: Op = RELU
     .renamed("Elu")
     .attrs(FLOATS)
     .kernel(|setup| real_kernel!(setup, F => |cx| exponential_unit::<F>(cx, ELU_SCALES)))
+    .lowering(|cx| Ok(lower_exponential_unit(cx.wide(0), ELU_SCALES)))
     .gradient(|cx| backpropagate(cx, &ELU_GRAD, cx.output(0)));
 
 static ELU_GRAD: Op = RELU_GRAD
@@ -25,37 +26,47 @@ static ELU_GRAD: Op = RELU_GRAD
     .inputs(&["gradients: T", "outputs: T"])
     .attrs(FLOATS)
     .kernel(|setup| real_kernel!(setup, F => |cx| exponential_unit_gradient::<F>(cx, ELU_SCALES)))
+    .lowering(|cx| Ok(cx.wide(0) * lower_exponential_slope(cx.wide(1), ELU_SCALES)))
     .gradient(|cx| second_order(cx, &ELU_GRAD, where_negative));
 
 static SELU: Op = ELU
     .renamed("Selu")
     .kernel(|setup| real_kernel!(setup, F => |cx| exponential_unit::<F>(cx, SELU_SCALES)))
+    .lowering(|cx| Ok(lower_exponential_unit(cx.wide(0), SELU_SCALES)))
     .gradient(|cx| backpropagate(cx, &SELU_GRAD, cx.output(0)));
 
 static SELU_GRAD: Op = ELU_GRAD
     .renamed("SeluGrad")
     .kernel(|setup| real_kernel!(setup, F => |cx| exponential_unit_gradient::<F>(cx, SELU_SCALES)))
+    .lowering(|cx| Ok(cx.wide(0) * lower_exponential_slope(cx.wide(1), SELU_SCALES)))
     .gradient(|cx| second_order(cx, &SELU_GRAD, where_negative));
 
 static SOFTPLUS: Op = ELU
     .renamed("Softplus")
     .kernel(|setup| real_kernel!(setup, F => |cx| soft_plus::<F>(cx)))
+    .lowering(|cx| Ok(cx.wide(0).max(0) + (-cx.wide(0).abs()).exp().log1p()))
     .gradient(|cx| backpropagate(cx, &SOFTPLUS_GRAD, cx.input(0)));
 
 static SOFTPLUS_GRAD: Op = RELU_GRAD
     .renamed("SoftplusGrad")
     .attrs(FLOATS)
     .kernel(|setup| real_kernel!(setup, F => |cx| soft_plus_gradient::<F>(cx)))
+    .lowering(|cx| Ok(cx.wide(0) * cx.wide(1).sigmoid()))
     .gradient(|cx| second_order(cx, &SOFTPLUS_GRAD, |weight, x| times_sigmoid(times_sigmoid(weight, x), -x)));
 
 static SOFTSIGN: Op = ELU
     .renamed("Softsign")
     .kernel(|setup| real_kernel!(setup, F => |cx| each_pair::<F>(cx, |x, _| x / (x.abs() + 1.0))))
+    .lowering(|cx| Ok(cx.wide(0) / (cx.wide(0).abs() + 1)))
     .gradient(|cx| backpropagate(cx, &SOFTSIGN_GRAD, cx.input(0)));
 
 static SOFTSIGN_GRAD: Op = SOFTPLUS_GRAD
     .renamed("SoftsignGrad")
     .kernel(|setup| real_kernel!(setup, F => |cx| each_pair::<F>(cx, |gradient, x| gradient / (x.abs() + 1.0).powi(2))))
+    .lowering(|cx| {
+        let divisor = cx.wide(1).abs() + 1;
+        Ok(cx.wide(0) / (divisor * divisor))
+    })
     .gradient(|cx| {
         second_order(cx, &SOFTSIGN_GRAD, |weight, x| {
             let sign = sign(x);
@@ -112,6 +123,14 @@ fn exponential_unit<F: Real>(cx: &KernelContext<'_>, (slope, depth): Scales) -> 
 fn exponential_unit_gradient<F: Real>(cx: &KernelContext<'_>, (slope, depth): Scales) -> Result<Tensor> {
     let (slope, depth) = (F::of(slope), F::of(depth));
     each_pair(cx, |gradient: F, y| gradient * if y < F::zero() { y + depth } else { slope })
+}
+
+fn lower_exponential_unit(x: hlo::Value<'_>, (slope, depth): Scales) -> hlo::Value<'_> {
+    x.lt(0).select(x.expm1() * depth, x * slope)
+}
+
+fn lower_exponential_slope(y: hlo::Value<'_>, (slope, depth): Scales) -> hlo::Value<'_> {
+    y.lt(0).select(y + depth, slope)
 }
 
 fn soft_plus<F: Real>(cx: &KernelContext<'_>) -> Result<Tensor> {

@@ -20,12 +20,14 @@ static SOFTMAX: Op = Op::new("Softmax")
         shapes::unchanged(cx)
     })
     .kernel(|setup| real_kernel!(setup, F => |cx| along_rows::<F>(cx, F::softmax)))
+    .lowering(|cx| Ok(Rows::of(cx.wide(0)).probabilities()))
     .gradient(|cx| Ok(vec![through_softmax(cx.upstream(0), cx.output(0)).into()]));
 
 static LOG_SOFTMAX: Op = SOFTMAX
     .renamed("LogSoftmax")
     .outputs(&["logsoftmax: T"])
     .kernel(|setup| real_kernel!(setup, F => |cx| along_rows::<F>(cx, F::log_softmax)))
+    .lowering(|cx| Ok(Rows::of(cx.wide(0)).logarithms()))
     .gradient(|cx| {
         let upstream = cx.upstream(0);
         Ok(vec![(upstream - row_sums(upstream) * exp(cx.output(0))).into()])
@@ -40,6 +42,7 @@ static CROSS_ENTROPY: Op = SOFTMAX
         Ok(vec![PartialShape::new([batch]), PartialShape::new([batch, classes])])
     })
     .kernel(|setup| Ok(dispatch!(real, real_dtype(setup.attr("T")?), F => Kernel::new(dense_entropy::<F>))))
+    .lowering_all(lower_dense_entropy)
     .gradient(|cx| {
         let weights = expand_dims(cx.upstream(0), -1);
         let of_labels = || {
@@ -73,6 +76,7 @@ static SPARSE_CROSS_ENTROPY: Op = CROSS_ENTROPY
             dispatch!(index, setup.attr("Tlabels")?, L => Kernel::new(sparse_entropy::<F, L>))
         }))
     })
+    .lowering_all(lower_sparse_entropy)
     .gradient(|cx| Ok(vec![logits_gradient(cx, expand_dims(cx.upstream(0), -1)).into()]));
 
 fn row_sums(x: Output<'_>) -> Output<'_> {
@@ -186,6 +190,46 @@ fn surprise<F: Real>(probabilities: &[F], logits: &[F], label: usize) -> F {
         return (largest(logits) - logits[label]) - largest(probabilities).ln();
     }
     F::zero() - probabilities[label].ln()
+}
+
+/// The parts of a softmax in XLA.
+struct Rows<'b> {
+    /// The logits, less the largest of their row.
+    shifted: hlo::Value<'b>,
+    powers: hlo::Value<'b>,
+    sums: hlo::Value<'b>,
+}
+
+impl<'b> Rows<'b> {
+    fn of(logits: hlo::Value<'b>) -> Rows<'b> {
+        let last = [logits.rank().saturating_sub(1)];
+        let shifted = logits - logits.reduce_keeping(&last, Reducer::Max);
+        let powers = shifted.exp();
+        Rows { shifted, powers, sums: powers.reduce_keeping(&last, Reducer::Sum) }
+    }
+
+    fn probabilities(&self) -> hlo::Value<'b> {
+        self.powers / self.sums
+    }
+
+    fn logarithms(&self) -> hlo::Value<'b> {
+        self.shifted - self.sums.log()
+    }
+}
+
+fn lower_dense_entropy<'b>(cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
+    let (rows, labels) = (Rows::of(cx.wide(0).broadcast_to(cx.output_shape(1)?)), cx.wide(1));
+    let loss = 0.0 - (rows.logarithms() * labels).reduce(&[1], Reducer::Sum);
+    Ok(vec![loss.into(), (rows.probabilities() - labels).into()])
+}
+
+fn lower_sparse_entropy<'b>(cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
+    let (shape, logits, labels) = (cx.shape(0), cx.wide(0), cx.input(1).convert(DType::I32));
+    ensure!(shape[1] > 0, InvalidArgument, "logits {shape} have no classes");
+    cx.require_indices(1, shape[1], "label")?;
+    let (rows, is_label) = (Rows::of(logits), cx.builder().iota(DType::I32, shape, 1).eq(labels.expand_dims(1)));
+    let loss = rows.sums.at(1, 0).log() - is_label.select(rows.shifted, 0).reduce(&[1], Reducer::Sum);
+    Ok(vec![loss.into(), (rows.probabilities() - is_label.convert(logits.dtype())).into()])
 }
 
 /// `exp(logits)`, scaled to sum to one along the last dimension.
