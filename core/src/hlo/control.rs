@@ -25,6 +25,26 @@ impl Builder {
         self.repeat(&initial, condition, body).split_off(1)
     }
 
+    /// A loop for each element. `body` gets the `int32` iteration and the values, and gives new values and whether each
+    /// element goes on. Those that do not, or were not `active` at first, keep their values from then on.
+    pub fn repeat_each<'b>(
+        &'b self,
+        active: Value<'b>,
+        initial: &[Value<'b>],
+        body: impl FnOnce(Value<'b>, &[Value<'b>]) -> (Vec<Value<'b>>, Value<'b>),
+    ) -> Vec<Value<'b>> {
+        let filled = initial.iter().map(|value| value.broadcast_to(active.shape()));
+        let initial: Vec<_> = [self.constant(0), active].into_iter().chain(filled).collect();
+        let types: Vec<_> = initial.iter().map(|value| value.kind()).collect();
+        let condition = self.function(&types, |args| vec![args[1].reduce_all(Reducer::Max)]);
+        let body = self.function(&types, |args| {
+            let (active, (values, goes_on)) = (args[1], body(args[0], &args[2..]));
+            let kept = values.into_iter().zip(&args[2..]).map(|(new, &old)| active.select(new, old));
+            [args[0] + 1, active & goes_on].into_iter().chain(kept).collect()
+        });
+        self.repeat(&initial, condition, body).split_off(2)
+    }
+
     /// The results of the branch at an `int32` index, or of the last one if there is no such branch.
     pub fn branch<'b>(&'b self, index: Value<'b>, branches: &[Region<'b>]) -> Vec<Value<'b>> {
         let types = branches.iter().take(1).flat_map(|branch| &branch.results).map(|value| value.kind()).collect();

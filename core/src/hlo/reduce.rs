@@ -183,6 +183,18 @@ impl<'b> Value<'b> {
         self.builder.reduce_window(&[self], &[start], windows, |a, b| vec![reducer.apply(a[0], b[0])])[0]
     }
 
+    /// The `int32` positions of the first `k` elements of each row along the last axis, in the order of
+    /// [`follows`](Value::follows). Equal elements keep their order.
+    pub fn top_k(self, k: usize) -> Value<'b> {
+        let mut shape = self.shape();
+        match shape.last_mut() {
+            Some(length) if k <= *length => *length = k,
+            _ => return self.builder.refuse(format_args!("{shape} has no rows of {k} elements")),
+        }
+        let results = vec![Type::new(self.dtype(), &shape), Type::new(DType::I32, shape)];
+        self.builder.op_with_regions("chlo.top_k", &[self], &[], &format!("k = {k} : i64"), results)[1]
+    }
+
     /// Adds each of `shares` at the first largest element under its position of a window without dilation.
     /// NaN is largest.
     pub fn scatter_to_maxima(self, windows: &[Window], shares: Value<'b>) -> Value<'b> {
