@@ -21,9 +21,13 @@ static LOWER_BOUND: Op = Op::new("LowerBound")
         Ok(vec![PartialShape::new([rows.merge(value_rows)?, count])])
     })
     .kernel(|setup| bound_kernel(setup, Side::Left))
+    .lowering(|cx| lower_bounds(cx, Side::Left))
     .no_gradient();
 
-static UPPER_BOUND: Op = LOWER_BOUND.renamed("UpperBound").kernel(|setup| bound_kernel(setup, Side::Right));
+static UPPER_BOUND: Op = LOWER_BOUND
+    .renamed("UpperBound")
+    .kernel(|setup| bound_kernel(setup, Side::Right))
+    .lowering(|cx| lower_bounds(cx, Side::Right));
 
 /// Where [`searchsorted`] puts a value among its equals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,16 +71,20 @@ fn bound_kernel(setup: &KernelSetup<'_>, side: Side) -> Result<Kernel> {
     }))
 }
 
+fn lower_bounds<'b>(cx: &Lowering<'_, 'b>, side: Side) -> Result<hlo::Value<'b>> {
+    let (values, index_type) = (cx.input(1), cx.output_dtype(0));
+    check_indexable(cx.shape(0)[1] + 1, index_type)?;
+    let is_before = |x: hlo::Value<'b>| if side == Side::Left { x.lt(values) } else { !values.lt(x) };
+    Ok(partition_points(cx.input(0), cx.shape(1)[1], is_before).convert(index_type))
+}
+
 static BUCKETIZE: Op = UNARY
     .renamed("Bucketize")
     .inputs(&["input: T"])
     .outputs(&["output: int32"])
     .attrs(&[WIDE_TYPE, Attr::floats("boundaries")])
     .kernel(|setup| {
-        let boundaries: Vec<f32> = setup.attr("boundaries")?;
-        ensure!(boundaries.is_sorted(), InvalidArgument, "the boundaries must be sorted");
-        // Integers are compared as `float32`, as C++ compares them with such boundaries.
-        let dtype = if setup.attr::<DType>("T")? == DType::F64 { DType::F64 } else { DType::F32 };
+        let (boundaries, dtype) = boundaries_of(setup)?;
         Ok(dispatch!(real, dtype, T => {
             let boundaries: Vec<T> = boundaries.into_iter().map(|x| x as _).collect();
             Kernel::single(move |cx| {
@@ -85,7 +93,20 @@ static BUCKETIZE: Op = UNARY
             })
         }))
     })
+    .lowering(|cx| {
+        let (boundaries, dtype) = boundaries_of(cx.setup())?;
+        let (sorted, x) = (cx.builder().constant(&boundaries[..]).convert(dtype), cx.input(0).convert(dtype));
+        let is_passed = !x.expand_dims(x.rank()).lt(sorted);
+        Ok(is_passed.convert(DType::I32).reduce(&[x.rank()], Reducer::Sum))
+    })
     .no_gradient();
+
+/// With the type to compare in. Integers are compared as `float32`, as C++ compares them with such boundaries.
+fn boundaries_of(setup: &KernelSetup<'_>) -> Result<(Vec<f32>, DType)> {
+    let boundaries: Vec<f32> = setup.attr("boundaries")?;
+    ensure!(boundaries.is_sorted(), InvalidArgument, "the boundaries must be sorted");
+    Ok((boundaries, if setup.attr::<DType>("T")? == DType::F64 { DType::F64 } else { DType::F32 }))
+}
 
 static BINCOUNT: Op = Op::new("Bincount")
     .inputs(&["arr: int32", "size: int32", "weights: T"])
@@ -93,6 +114,7 @@ static BINCOUNT: Op = Op::new("Bincount")
     .attrs(&[WIDE_TYPE])
     .shape(|cx| Ok(vec![PartialShape::new([cx.int(1).map(bin_count).transpose()?])]))
     .kernel(|setup| kernel_for!(setup, T: number => Kernel::single(|cx| count_dense::<T>(cx, None, false))))
+    .lowering(|cx| lower_counts(cx, None, false))
     .no_gradient();
 
 pub(crate) const BINCOUNT_ATTRS: &[Attr] =
@@ -110,12 +132,20 @@ static DENSE_BINCOUNT: Op = BINCOUNT
     })
     .kernel(|setup| {
         let is_binary = setup.attr("binary_output")?;
-        kernel_for!(setup, T: number => Kernel::single(move |cx| match cx.input(0).shape()[..] {
-            [] | [_] => count_dense::<T>(cx, None, is_binary),
-            [rows, _] => count_dense::<T>(cx, Some(rows), is_binary),
-            _ => bail!(InvalidArgument, "the input must have rank 2 at most, but has shape {}", cx.input(0).shape()),
-        }))
-    });
+        kernel_for!(setup, T: number => Kernel::single(move |cx| count_dense::<T>(cx, rows_of(cx.input(0).shape())?, is_binary)))
+    })
+    .lowering(|cx| lower_counts(cx, rows_of(&cx.shape(0))?, cx.attr("binary_output")?));
+
+fn rows_of(shape: &Shape) -> Result<Option<usize>> {
+    ensure!(shape.rank() <= 2, InvalidArgument, "the input must have rank 2 at most, but has shape {shape}");
+    Ok((shape.rank() == 2).then(|| shape[0]))
+}
+
+fn check_weights(weights: &Shape, values: &Shape) -> Result<()> {
+    let fits = weights.contains(&0) || weights == values;
+    ensure!(fits, InvalidArgument, "weights of shape {weights} do not fit values of shape {values}");
+    Ok(())
+}
 
 pub(crate) fn bin_count(size: i64) -> Result<usize> {
     usize::try_from(size).map_err(|_| error!(InvalidArgument, "there cannot be {size} bins"))
@@ -135,14 +165,7 @@ pub(crate) fn count_bins<T: Working>(
     is_binary: bool,
 ) -> Result<Tensor> {
     let values = converted(&Serial, values, DType::I64)?;
-    let fits = weights.is_empty() || weights.shape() == values.shape();
-    ensure!(
-        fits,
-        InvalidArgument,
-        "weights of shape {} do not fit values of shape {}",
-        weights.shape(),
-        values.shape()
-    );
+    check_weights(weights.shape(), values.shape())?;
     let count = bin_count(int_of(size, "the size")?)?;
     let mut result = Tensor::try_zeros(T::DTYPE, rows.into_iter().chain([count]).collect::<Shape>())?;
     let (bins, weights) = (result.as_mut_slice::<T>()?, weights.as_slice::<T>()?);
@@ -155,6 +178,18 @@ pub(crate) fn count_bins<T: Working>(
     Ok(result)
 }
 
+fn lower_counts<'b>(cx: &Lowering<'_, 'b>, rows: Option<usize>, is_binary: bool) -> Result<hlo::Value<'b>> {
+    let (builder, values, weights) = (cx.builder(), cx.input(0), cx.input(2));
+    check_weights(&weights.shape(), &values.shape())?;
+    let count = bin_count(int_of(cx.constant(1)?, "the size")?)?;
+    cx.require(values.ge(0), "cannot count a negative value");
+    let weights = if is_binary || weights.is_empty() { weights.like(1).broadcast_to(values.shape()) } else { weights };
+    let row = rows.map(|_| builder.iota(values.dtype(), values.shape(), 0));
+    let places = builder.stack(&Vec::from_iter(row.into_iter().chain([values])), values.rank());
+    let bins = builder.zeros(weights.dtype(), rows.into_iter().chain([count]).collect::<Shape>());
+    Ok(bins.scatter_nd(places, weights, |old, new| if is_binary { new } else { old + new }))
+}
+
 static HISTOGRAM: Op = Op::new("HistogramFixedWidth")
     .inputs(&["values: T", "value_range: T", "nbins: int32"])
     .outputs(&["out: dtype"])
@@ -164,6 +199,7 @@ static HISTOGRAM: Op = Op::new("HistogramFixedWidth")
         let dtype = setup.attr("dtype")?;
         Ok(dispatch!(index, dtype, T => Kernel::single(|cx| count_equal_bins::<T>(cx))))
     })
+    .lowering(lower_histogram)
     .no_gradient();
 
 fn count_equal_bins<T: Working>(cx: &KernelContext<'_>) -> Result<Tensor> {
@@ -182,6 +218,19 @@ fn count_equal_bins<T: Working>(cx: &KernelContext<'_>) -> Result<Tensor> {
         *bin = bin.plus(T::ONE);
     }
     Ok(result)
+}
+
+fn lower_histogram<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    const NOT_RISING: &str = "value_range must be two rising numbers";
+    let count = bin_count(int_of(cx.constant(2)?, "nbins")?)?;
+    ensure!(count > 0, InvalidArgument, "there cannot be 0 bins");
+    ensure!(cx.shape(1) == [2], InvalidArgument, "{NOT_RISING}");
+    let [values, bounds] = [0, 1].map(|index| cx.input(index).convert(DType::F64));
+    let (low, high, bins) = (bounds.at(0, 0), bounds.at(0, 1), cx.builder().zeros(cx.output_dtype(0), [count]));
+    cx.require(low.lt(high), NOT_RISING);
+    cx.require(values.eq(values), "NaN belongs in no bin");
+    let places = ((values - low) / (high / count - low / count)).convert(DType::I32).clamp(0, count - 1);
+    Ok(bins.scatter_nd(places.expand_dims(values.rank()), bins.like(1).broadcast_to(values.shape()), |a, b| a + b))
 }
 
 builders! {

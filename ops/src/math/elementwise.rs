@@ -209,6 +209,12 @@ pub(super) fn lower_special<'b>(cx: &Lowering<'_, 'b>, name: &'static str) -> Re
     Ok(operands[0].special(name, &operands[1..]))
 }
 
+/// An input that [`int_of`] would accept, as a scalar that the program computes.
+pub(super) fn lower_int<'b>(cx: &Lowering<'_, 'b>, index: usize, what: &str) -> Result<hlo::Value<'b>> {
+    int_of(&Tensor::try_zeros(DType::I32, cx.shape(index))?, what)?;
+    Ok(cx.input(index).reshape(Shape::SCALAR))
+}
+
 /// Zero where `guard` is zero, and elsewhere `value`.
 pub(super) fn zero_with<'b>(guard: hlo::Value<'b>, value: hlo::Value<'b>) -> hlo::Value<'b> {
     guard.ne(0).select(value, 0)

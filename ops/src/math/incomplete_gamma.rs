@@ -1,5 +1,6 @@
 //! The regularized incomplete gamma functions, and their derivatives by the shape parameter.
 
+use super::lower_gamma::{LoweredTail, in_double_precision};
 use super::special::psi;
 use super::*;
 use crate::support::prelude::*;
@@ -7,32 +8,50 @@ use crate::support::prelude::*;
 pub(super) static OPS: &[&Op] = &[&IGAMMA, &IGAMMAC, &IGAMMA_GRAD_A, &RANDOM_GAMMA_GRAD];
 
 /// Enough for shapes of several millions, since an expansion needs at most some `8 * sqrt(a)` terms.
-const MOST_TERMS: u32 = 20_000;
+pub(super) const MOST_TERMS: u32 = 20_000;
 
 const OF_SHAPE_AND_POINT: Op = BINARY.inputs(&["a: T", "x: T"]).attrs(FLOATS);
 
 static IGAMMA: Op = OF_SHAPE_AND_POINT
     .renamed("Igamma")
     .kernel(|setup| kernel(setup, |a, x| if x == 0.0 { 0.0 } else { Tail::new(a, x).mass(false) }))
+    .lowering(|cx| in_double_precision(cx, |[a, x]| zero_with(x, LoweredTail::new(a, x).mass(false))))
     .gradient(|cx| lower_gradient(cx, 1));
 
 static IGAMMAC: Op = OF_SHAPE_AND_POINT
     .renamed("Igammac")
     .kernel(|setup| kernel(setup, |a, x| if a > 0.0 && x == f64::INFINITY { 0.0 } else { Tail::new(a, x).mass(true) }))
+    .lowering(|cx| {
+        in_double_precision(cx, |[a, x]| {
+            (a.gt(0) & x.eq(f64::INFINITY)).select(x.like(0), LoweredTail::new(a, x).mass(true))
+        })
+    })
     .gradient(|cx| lower_gradient(cx, -1));
 
-static IGAMMA_GRAD_A: Op = OF_SHAPE_AND_POINT.renamed("IgammaGradA").kernel(|setup| {
-    kernel(setup, |a, x| {
-        let tail = Tail::new(a, x);
-        if x == 0.0 { 0.0 } else { tail.scale * tail.lower_slope }
+static IGAMMA_GRAD_A: Op = OF_SHAPE_AND_POINT
+    .renamed("IgammaGradA")
+    .kernel(|setup| {
+        kernel(setup, |a, x| {
+            let tail = Tail::new(a, x);
+            if x == 0.0 { 0.0 } else { tail.scale * tail.lower_slope }
+        })
     })
-});
+    .lowering(|cx| {
+        in_double_precision(cx, |[a, x]| {
+            let tail = LoweredTail::new(a, x);
+            zero_with(x, tail.scale * tail.lower_slope)
+        })
+    });
 
 /// How far a sample moves with `alpha` while its quantile stays.
-static RANDOM_GAMMA_GRAD: Op =
-    OF_SHAPE_AND_POINT.renamed("RandomGammaGrad").inputs(&["alpha: T", "sample: T"]).outputs(&["output: T"]).kernel(
-        |setup| kernel(setup, |a, x| if x == 0.0 { 0.0 } else { -x.min(f64::MAX) * Tail::new(a, x).lower_slope }),
-    );
+static RANDOM_GAMMA_GRAD: Op = OF_SHAPE_AND_POINT
+    .renamed("RandomGammaGrad")
+    .inputs(&["alpha: T", "sample: T"])
+    .outputs(&["output: T"])
+    .kernel(|setup| kernel(setup, |a, x| if x == 0.0 { 0.0 } else { -x.min(f64::MAX) * Tail::new(a, x).lower_slope }))
+    .lowering(|cx| {
+        in_double_precision(cx, |[a, x]| zero_with(x, -x.min(f64::MAX) * LoweredTail::new(a, x).lower_slope))
+    });
 
 fn kernel(setup: &KernelSetup<'_>, f: fn(f64, f64) -> f64) -> Result<Kernel> {
     kernel_for!(setup, T: float => binary::<T>(1000, move |a, x| f(a as _, x as _) as T))

@@ -18,11 +18,13 @@ static CUMSUM: Op = Op::new("Cumsum")
     .attrs(&scan_attrs(DTypes::NUMBER))
     .shape(shapes::unchanged)
     .kernel(|setup| kernel_for!(setup, T: number => scan_kernel(setup, 1, T::ZERO, T::plus)?))
+    .lowering(|cx| lower_scan(cx, 0.0, |x, axis| running(x, axis, Reducer::Sum)))
     .gradient(|cx| Ok(vec![cumsum_with(cx.upstream(0), cx.input(1), ScanOptions::backward(cx)?).into()]));
 
 static CUMPROD: Op = CUMSUM
     .renamed("Cumprod")
     .kernel(|setup| kernel_for!(setup, T: number => scan_kernel(setup, 1, T::ONE, T::times)?))
+    .lowering(|cx| lower_scan(cx, 1.0, |x, axis| running(x, axis, Reducer::Product)))
     .gradient(|cx| {
         let (grad, x, axis) = (cx.upstream(0), cx.input(0), cx.input(1));
         let (forward, backward) = (ScanOptions::of(&cx.node().attrs())?, ScanOptions::backward(cx)?);
@@ -44,6 +46,7 @@ static CUMULATIVE_LOGSUMEXP: Op = CUMSUM
             if high.is_infinite() { high } else { high + (low - high).exp().ln_1p() }
         })?)
     })
+    .lowering(|cx| lower_scan(cx, f64::NEG_INFINITY, running_logsumexp))
     .gradient(|cx| {
         let (grad, backward) = (cx.upstream(0), ScanOptions::backward(cx)?);
         // Summing logarithms avoids overflow, and needs the two signs kept apart.
@@ -125,6 +128,46 @@ fn scan_kernel<T: Working>(
             });
         })
     }))
+}
+
+/// `scan` runs forward, and includes each element.
+fn lower_scan<'b>(
+    cx: &Lowering<'_, 'b>,
+    identity: f64,
+    scan: fn(hlo::Value<'b>, usize) -> hlo::Value<'b>,
+) -> Result<hlo::Value<'b>> {
+    let ScanOptions { exclusive, reverse } = ScanOptions::of(cx.attrs())?;
+    let axis = axis_index(int_of(cx.constant(1)?, "the axis")?, cx.shape(0).rank())?;
+    let turned = |x: hlo::Value<'b>| if reverse { x.reverse(&[axis]) } else { x };
+    Ok(turned(scan(delayed(turned(cx.wide(0)), axis, exclusive.into(), identity), axis)))
+}
+
+/// Moved toward the end of `axis`.
+fn delayed(x: hlo::Value<'_>, axis: usize, distance: i64, filler: f64) -> hlo::Value<'_> {
+    let amounts: Vec<_> =
+        (0..x.rank()).map(|own| if own == axis { [distance, -distance, 0] } else { [0; 3] }).collect();
+    x.pad(filler, &amounts)
+}
+
+/// Each element combined with those before it. XLA knows such windows, and does not take quadratic time for them.
+pub(crate) fn running(x: hlo::Value<'_>, axis: usize, reducer: Reducer) -> hlo::Value<'_> {
+    let (size, mut windows) = (x.shape()[axis], vec![hlo::Window::UNIT; x.rank()]);
+    windows[axis] = hlo::Window { size, padding: [size as i64 - 1, 0], ..hlo::Window::UNIT };
+    x.reduce_window(&windows, reducer)
+}
+
+/// Each pass doubles the number of elements that a result covers.
+fn running_logsumexp<'b>(x: hlo::Value<'b>, axis: usize) -> hlo::Value<'b> {
+    let (builder, shape) = (x.builder(), x.shape());
+    let pass = |iteration: hlo::Value<'b>, totals: &[hlo::Value<'b>]| {
+        let padded = builder.concatenate(&[x.full_like(f64::NEG_INFINITY), totals[0]], axis);
+        let mut starts = vec![builder.constant(0_i64); shape.rank()];
+        starts[axis] = starts[axis].like(shape[axis]) - (starts[axis].like(1) << iteration.convert(DType::I64));
+        let earlier = padded.dynamic_slice(&starts, &shape);
+        let (low, high) = (earlier.min(totals[0]), earlier.max(totals[0]));
+        vec![high.abs().eq(f64::INFINITY).select(high, high + (low - high).exp().log1p())]
+    };
+    builder.repeat_times(shape[axis].next_power_of_two().ilog2() as usize, &[x], pass)[0]
 }
 
 macro_rules! scans {

@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, PI, SQRT_2};
 
 use tensorweir_cpu::Function;
 
+use super::lower_gamma::{in_double_precision, lower_hurwitz_zeta, lower_psi, lower_psi_derivative};
 use super::*;
 use crate::support::prelude::*;
 
@@ -12,16 +13,19 @@ pub(super) static OPS: &[&Op] = &[&ERF, &ERFC, &ERFINV, &NDTRI, &LGAMMA, &DIGAMM
 static ERF: Op = UNARY
     .renamed("Erf")
     .kernel(|setup| transcendental(setup, Function::Erf, libm::erf))
+    .lowering(|cx| lower_special(cx, "erf"))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * FRAC_2_SQRT_PI * exp(-square(x))));
 
 static ERFC: Op = UNARY
     .renamed("Erfc")
     .kernel(|setup| transcendental(setup, Function::Erfc, libm::erfc))
+    .lowering(|cx| lower_special(cx, "erfc"))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * -FRAC_2_SQRT_PI * exp(-square(x))));
 
 static ERFINV: Op = UNARY
     .renamed("Erfinv")
     .kernel(|setup| in_double(setup, |x| inverse_erf(x.abs(), 1.0 - x.abs()).copysign(x)))
+    .lowering(|cx| lower_special(cx, "erf_inv"))
     .gradient(|cx| unary_gradient(cx, |grad, _, y| grad / FRAC_2_SQRT_PI * exp(square(y))));
 
 static NDTRI: Op = UNARY
@@ -29,16 +33,19 @@ static NDTRI: Op = UNARY
     .kernel(|setup| {
         in_double(setup, |p| SQRT_2 * inverse_erf((2.0 * p - 1.0).abs(), 2.0 * p.min(1.0 - p)).copysign(p - 0.5))
     })
+    .lowering(|cx| in_double_precision(cx, |[p]| lower_quantile(p)))
     .gradient(|cx| unary_gradient(cx, |grad, _, y| grad * (2.0 * PI).sqrt() * exp(square(y) / 2)));
 
 static LGAMMA: Op = UNARY
     .renamed("Lgamma")
     .kernel(|setup| in_double(setup, libm::lgamma))
+    .lowering(|cx| in_double_precision(cx, |[x]| x.special("lgamma", &[])))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * digamma(x)));
 
 static DIGAMMA: Op = UNARY
     .renamed("Digamma")
     .kernel(|setup| in_double(setup, psi))
+    .lowering(|cx| in_double_precision(cx, |[x]| lower_psi(x)))
     .gradient(|cx| unary_gradient(cx, |grad, x, _| grad * polygamma(x.alike(1), x)));
 
 static POLYGAMMA: Op = BINARY
@@ -46,12 +53,14 @@ static POLYGAMMA: Op = BINARY
     .inputs(&["a: T", "x: T"])
     .attrs(FLOATS)
     .kernel(|setup| kernel_for!(setup, T: float => binary_call::<T>(|a, x| psi_derivative(a as _, x as _) as T)))
+    .lowering(|cx| in_double_precision(cx, |[a, x]| lower_psi_derivative(a, x)))
     .gradient(|cx| second_operand_gradient(cx, polygamma(cx.input(0) + 1, cx.input(1))));
 
 static ZETA: Op = POLYGAMMA
     .renamed("Zeta")
     .inputs(&["x: T", "q: T"])
     .kernel(|setup| kernel_for!(setup, T: float => binary_call::<T>(|x, q| hurwitz_zeta(x as _, q as _) as T)))
+    .lowering(|cx| in_double_precision(cx, |[x, q]| lower_hurwitz_zeta(x, q)))
     .gradient(|cx| second_operand_gradient(cx, -cx.input(0) * zeta(cx.input(0) + 1, cx.input(1))));
 
 fn second_operand_gradient<'g>(cx: &GradientContext<'g>, slope: Output<'g>) -> Result<Vec<Grad<'g>>> {
@@ -77,10 +86,24 @@ fn inverse_erf(erf: f64, erfc: f64) -> f64 {
     })
 }
 
+/// XLA inverts only `erf`, which loses the digits of a far tail. There, the steps of [`inverse_erf`] are taken.
+fn lower_quantile(p: hlo::Value<'_>) -> hlo::Value<'_> {
+    let erfc = 2.0 * p.min(1.0 - p);
+    let t = (-2.0 * (erfc / 2).log()).sqrt();
+    let guess = (t - (2.30753 + 0.27061 * t) / (1.0 + t * (0.99229 + 0.04481 * t))) / SQRT_2;
+    let steps = p.builder().repeat_times(3, &[guess], |_, x| {
+        let (x, excess) = (x[0], erfc - x[0].special("erfc", &[]));
+        vec![x - excess / (FRAC_2_SQRT_PI * (-x * x).exp() + x * excess)]
+    });
+    let tail = erfc.ne(0).select(steps[0], f64::INFINITY) * (p - 0.5).sign();
+    SQRT_2 * erfc.lt(0.5).select(tail, (2.0 * p - 1).special("erf_inv", &[]))
+}
+
 /// The Bernoulli numbers B₂, B₄ and so on.
-const BERNOULLI: [f64; 7] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
+pub(super) const BERNOULLI: [f64; 7] =
+    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
 /// From here on, the series in those numbers are exact to the last digit.
-const LARGE: f64 = 16.0;
+pub(super) const LARGE: f64 = 16.0;
 
 /// The digamma function.
 pub(super) fn psi(mut x: f64) -> f64 {

@@ -3,6 +3,7 @@
 use tensorweir_cpu::{Workers, for_each_chunk};
 
 use super::argmax::check_indexable;
+use super::rows::{sort_key, take_from_rows};
 use super::*;
 use crate::array::{gather, rank, reshape, shape, size, transpose};
 use crate::support::prelude::*;
@@ -35,6 +36,7 @@ static TOP_K_V2: Op = Op::new("TopKV2")
             float => top_k_kernel::<T>(setup, |x| float_rank(x as _)),
             integer => top_k_kernel::<T>(setup, |x| T::MAX.abs_diff(x) as _))
     })
+    .lowering_all(lower_top_k)
     .gradient(|cx| {
         let x = cx.input(0);
         let (sizes, last) = (shape(x), rank(x) - 1);
@@ -137,6 +139,17 @@ impl Leaders {
     }
 }
 
+fn lower_top_k<'b>(cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
+    let k = cx.attr("k").or_else(|_| int_of(cx.constant(1)?, "k"))?;
+    let (sizes, shape, index_type) = (cx.shape(0), cx.output_shape(0)?, cx.output_dtype(1));
+    let (length, rows) = sizes.split_last().map_or((0, 0), |(&length, rows)| (length, rows.iter().product()));
+    check_indexable(length, index_type)?;
+    ensure!(i32::try_from(length).is_ok(), Unimplemented, "XLA cannot rank {length} elements");
+    let matrix = cx.input(0).reshape([rows, length]);
+    let positions = sort_key(matrix.widened()).top_k(kept_count(k, length)?);
+    Ok([take_from_rows(matrix, positions), positions.convert(index_type)].map(|x| x.reshape(&shape).into()).into())
+}
+
 const TARGET_TYPE: Attr = Attr::dtype_or("T", DTypes::INDEX, DType::I32);
 
 static IN_TOP_K_V2: Op = Op::new("InTopKV2")
@@ -151,6 +164,7 @@ static IN_TOP_K_V2: Op = Op::new("InTopKV2")
         let fixed_k = setup.attr::<i64>("k").ok();
         Ok(Kernel::single(move |cx| targets_in_top(cx, fixed_k.map_or_else(|| int_of(cx.input(2), "k"), Ok)?)))
     })
+    .lowering(lower_in_top_k)
     .no_gradient();
 
 static IN_TOP_K: Op =
@@ -174,6 +188,15 @@ fn targets_in_top(cx: &KernelContext<'_>, k: i64) -> Result<Tensor> {
             hits.iter_mut().zip(rows).for_each(|(hit, row)| *hit = is_hit(row));
         });
     })
+}
+
+fn lower_in_top_k<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (builder, scores, targets) = (cx.builder(), cx.input(0), cx.input(1).expand_dims(1));
+    let k = cx.attr::<i64>("k").map(|k| builder.constant(k)).or_else(|_| lower_int(cx, 2, "k"))?;
+    let is_target = builder.iota(targets.dtype(), scores.shape(), 1).eq(targets);
+    let own = is_target.select(scores, 0).reduce_keeping(&[1], Reducer::Sum);
+    let ahead = scores.gt(own).convert(DType::I32).reduce(&[1], Reducer::Sum).convert(k.dtype());
+    Ok(is_target.reduce(&[1], Reducer::Max) & scores.is_finite().reduce(&[1], Reducer::Min) & ahead.lt(k))
 }
 
 builders! {

@@ -3,6 +3,7 @@
 use tensorweir_cpu::{Distribution, Philox, for_each_chunk};
 
 use super::source::{BLOCKS_PER_VALUE, SEED, SEED_TYPE, SEED2, Source};
+use crate::math::{partition_points, running};
 use crate::support::prelude::*;
 use crate::support::reals::{Real, widened};
 
@@ -23,6 +24,7 @@ pub(super) static SEEDED_MULTINOMIAL: Op = Op::new("StatelessMultinomial")
         let (source, dtype) = (Source::of(setup, 2)?, setup.attr("output_dtype")?);
         Ok(dispatch!(index, dtype, I => Kernel::single(move |cx| sample_classes(cx, &source, |class| class as I))))
     })
+    .lowering(lower_classes)
     .no_gradient();
 
 pub(super) static MULTINOMIAL: Op = SEEDED_MULTINOMIAL
@@ -48,6 +50,7 @@ pub(super) static KEYED_SHUFFLE: Op = Op::new("StatelessShuffle")
             Ok(value)
         }))
     })
+    .lowering(lower_shuffle)
     .no_gradient();
 
 pub(super) static SHUFFLE: Op = KEYED_SHUFFLE
@@ -66,14 +69,55 @@ fn shuffle_rows<T>(cells: &mut [T], rows: usize, stream: Philox) {
     }
 }
 
-fn sample_classes<I: Element>(cx: &KernelContext<'_>, source: &Source, to_index: fn(usize) -> I) -> Result<Tensor> {
-    let (workers, shape, samples) = (workers(cx), cx.input(0).shape(), int_of(cx.input(1), "num_samples")?);
-    let [batch, classes @ (1..)] = shape[..] else {
-        bail!(InvalidArgument, "logits must be a matrix with at least one class, but have shape {shape}");
+/// The kernel's swaps, which must follow each other, are made on row numbers.
+fn lower_shuffle<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (builder, value) = (cx.builder(), cx.input(0));
+    let rows = value.shape().first().copied().filter(|_| !value.is_empty()).unwrap_or(1);
+    let stream = Source::of(cx.setup(), 1)?.lower(cx, (rows as u128 - 1).div_ceil(4))?;
+    if rows == 1 {
+        return Ok(value);
+    }
+    ensure!(i32::try_from(rows).is_ok(), Unimplemented, "XLA cannot shuffle {rows} rows");
+    let (words, own) =
+        (stream.draw(Distribution::Uniform, DType::U32, &[rows].into())?, builder.iota(DType::U32, [rows], 0));
+    let partners = (own + words % (own.like(rows) - own)).convert(DType::I32);
+    let order = builder.repeat_times(rows - 1, &[own.convert(DType::I32)], |row, order| {
+        let other = partners.dynamic_slice(&[row], [1]).at(0, 0);
+        let [first, second] = [row, other].map(|place| order[0].dynamic_slice(&[place], [1]));
+        vec![order[0].dynamic_update(second, &[row]).dynamic_update(first, &[other])]
+    });
+    Ok(value.take(order[0], 0))
+}
+
+/// The numbers of rows, classes and samples.
+fn sampling_sizes(logits: &Shape, samples: &Tensor) -> Result<[usize; 3]> {
+    let samples = int_of(samples, "num_samples")?;
+    let [batch, classes @ (1..)] = logits[..] else {
+        bail!(InvalidArgument, "logits must be a matrix with at least one class, but have shape {logits}");
     };
     let samples = usize::try_from(samples).map_err(|_| error!(InvalidArgument, "num_samples cannot be {samples}"))?;
+    Ok([batch, classes, samples])
+}
+
+fn sampling_blocks(batch: usize, samples: usize) -> u128 {
+    batch as u128 * samples.next_multiple_of(4) as u128 * 2 * BLOCKS_PER_VALUE
+}
+
+fn lower_classes<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let [batch, classes, samples] = sampling_sizes(&cx.shape(0), cx.constant(1)?)?;
+    let stream = Source::of(cx.setup(), 2)?.lower(cx, sampling_blocks(batch, samples))?;
+    let draws = stream.draw(Distribution::Uniform, DType::F64, &[batch, samples].into())?;
+    let logits = cx.input(0).convert(DType::F64);
+    let largest = logits.is_finite().select(logits, f64::NEG_INFINITY).reduce_keeping(&[1], Reducer::Max);
+    let sums = running(logits.is_finite().select((logits - largest).exp(), 0), 1, Reducer::Sum);
+    let bars = draws * sums.narrow(1, classes - 1..classes);
+    Ok(partition_points(sums, samples, |sum| sum.le(bars)).convert(cx.output_dtype(0)))
+}
+
+fn sample_classes<I: Element>(cx: &KernelContext<'_>, source: &Source, to_index: fn(usize) -> I) -> Result<Tensor> {
+    let (workers, [batch, classes, samples]) = (workers(cx), sampling_sizes(cx.input(0).shape(), cx.input(1))?);
     let mut output = Tensor::for_overwrite(I::DTYPE, [batch, samples])?;
-    let stream = source.reserve(cx, batch as u128 * samples.next_multiple_of(4) as u128 * 2 * BLOCKS_PER_VALUE)?;
+    let stream = source.reserve(cx, sampling_blocks(batch, samples))?;
     let draws = Tensor::build([batch, samples], |draws| stream.fill_f64(&workers, Distribution::Uniform, draws))?;
     let (draws, mut weights) = (draws.as_slice::<f64>()?, widened::<f64>(&workers, cx.input(0))?.into_owned());
     let outputs = (weights.as_mut_slice::<f64>()?, output.as_mut_slice::<I>()?);

@@ -35,44 +35,56 @@ const SEEDED: Op = DRAW.inputs(&["shape: T", "seed: Tseed"]).attrs(&[FLOAT, SHAP
 const KEYED: Op =
     DRAW.inputs(&["shape: Tshape", "key: uint64", "counter: uint64", "alg: int32"]).attrs(&[FLOAT, KEYED_SHAPE_TYPE]);
 
-pub(super) static UNIFORM: Op = STATEFUL.renamed("RandomUniform").kernel(uniform_kernel);
-static SEEDED_UNIFORM: Op = SEEDED.renamed("StatelessRandomUniform").kernel(uniform_kernel);
-pub(super) static KEYED_UNIFORM: Op = KEYED.renamed("StatelessRandomUniformV2").kernel(uniform_kernel);
+pub(super) static UNIFORM: Op = STATEFUL.renamed("RandomUniform").kernel(uniform_kernel).lowering(lower_uniform);
+static SEEDED_UNIFORM: Op = SEEDED.renamed("StatelessRandomUniform").kernel(uniform_kernel).lowering(lower_uniform);
+pub(super) static KEYED_UNIFORM: Op =
+    KEYED.renamed("StatelessRandomUniformV2").kernel(uniform_kernel).lowering(lower_uniform);
 
-pub(super) static NORMAL: Op = STATEFUL.renamed("RandomStandardNormal").kernel(normal_kernel);
-static SEEDED_NORMAL: Op = SEEDED.renamed("StatelessRandomNormal").kernel(normal_kernel);
-pub(super) static KEYED_NORMAL: Op = KEYED.renamed("StatelessRandomNormalV2").kernel(normal_kernel);
+pub(super) static NORMAL: Op = STATEFUL.renamed("RandomStandardNormal").kernel(normal_kernel).lowering(lower_normal);
+static SEEDED_NORMAL: Op = SEEDED.renamed("StatelessRandomNormal").kernel(normal_kernel).lowering(lower_normal);
+pub(super) static KEYED_NORMAL: Op =
+    KEYED.renamed("StatelessRandomNormalV2").kernel(normal_kernel).lowering(lower_normal);
 
-pub(super) static TRUNCATED: Op = STATEFUL.renamed("TruncatedNormal").kernel(truncated_kernel);
-static SEEDED_TRUNCATED: Op = SEEDED.renamed("StatelessTruncatedNormal").kernel(truncated_kernel);
-pub(super) static KEYED_TRUNCATED: Op = KEYED.renamed("StatelessTruncatedNormalV2").kernel(truncated_kernel);
+pub(super) static TRUNCATED: Op =
+    STATEFUL.renamed("TruncatedNormal").kernel(truncated_kernel).lowering(lower_truncated);
+static SEEDED_TRUNCATED: Op =
+    SEEDED.renamed("StatelessTruncatedNormal").kernel(truncated_kernel).lowering(lower_truncated);
+pub(super) static KEYED_TRUNCATED: Op =
+    KEYED.renamed("StatelessTruncatedNormalV2").kernel(truncated_kernel).lowering(lower_truncated);
 
 pub(super) static INTEGERS: Op = STATEFUL
     .renamed("RandomUniformInt")
     .inputs(&["shape: T", "minval: Tout", "maxval: Tout"])
     .outputs(&["output: Tout"])
     .attrs(&[SEED, SEED2, Attr::dtype("Tout", DTypes::INDEX), SHAPE_TYPE])
-    .kernel(integer_kernel);
+    .kernel(integer_kernel)
+    .lowering(lower_integers);
 
 static SEEDED_INTEGERS: Op = SEEDED
     .renamed("StatelessRandomUniformInt")
     .inputs(&["shape: T", "seed: Tseed", "minval: dtype", "maxval: dtype"])
     .attrs(&[Attr::dtype("dtype", DTypes::INDEX), SHAPE_TYPE, SEED_TYPE])
-    .kernel(integer_kernel);
+    .kernel(integer_kernel)
+    .lowering(lower_integers);
 
 pub(super) static KEYED_INTEGERS: Op = KEYED
     .renamed("StatelessRandomUniformIntV2")
     .inputs(&["shape: Tshape", "key: uint64", "counter: uint64", "alg: int32", "minval: dtype", "maxval: dtype"])
     .attrs(&[Attr::dtype("dtype", WORDS), KEYED_SHAPE_TYPE])
-    .kernel(integer_kernel);
+    .kernel(integer_kernel)
+    .lowering(lower_integers);
 
 static SEEDED_BITS: Op = SEEDED
     .renamed("StatelessRandomUniformFullInt")
     .attrs(&[BITS, SHAPE_TYPE, Attr::dtype_or("Tseed", WORDS, DType::I64)])
-    .kernel(uniform_kernel);
+    .kernel(uniform_kernel)
+    .lowering(lower_uniform);
 
-static KEYED_BITS: Op =
-    KEYED.renamed("StatelessRandomUniformFullIntV2").attrs(&[BITS, KEYED_SHAPE_TYPE]).kernel(uniform_kernel);
+static KEYED_BITS: Op = KEYED
+    .renamed("StatelessRandomUniformFullIntV2")
+    .attrs(&[BITS, KEYED_SHAPE_TYPE])
+    .kernel(uniform_kernel)
+    .lowering(lower_uniform);
 
 fn uniform_kernel(setup: &KernelSetup<'_>) -> Result<Kernel> {
     kernel(setup, Distribution::Uniform)
@@ -94,11 +106,14 @@ fn kernel(setup: &KernelSetup<'_>, distribution: Distribution) -> Result<Kernel>
     }))
 }
 
+fn shape_from(sizes: &Tensor) -> Result<Shape> {
+    ensure!(sizes.rank() == 1, InvalidArgument, "shape must be a vector, but has shape {}", sizes.shape());
+    Shape::from_signed(&sizes.to_i64s()?)
+}
+
 /// The shape of the output, and the stream to fill it from.
 fn start(cx: &KernelContext<'_>, source: &Source) -> Result<(Shape, Philox)> {
-    let sizes = cx.input(0);
-    ensure!(sizes.rank() == 1, InvalidArgument, "shape must be a vector, but has shape {}", sizes.shape());
-    let shape = Shape::from_signed(&sizes.to_i64s()?)?;
+    let shape = shape_from(cx.input(0))?;
     let stream = source.reserve(cx, shape.element_count()? as u128 * BLOCKS_PER_VALUE)?;
     Ok((shape, stream))
 }
@@ -127,12 +142,17 @@ fn draw(
     }
 }
 
+fn check_bound(shape: &Shape) -> Result<()> {
+    ensure!(shape.rank() == 0, InvalidArgument, "minval and maxval must be scalars, not {shape}");
+    Ok(())
+}
+
 fn integer_kernel(setup: &KernelSetup<'_>) -> Result<Kernel> {
     let source = Source::of(setup, 1)?;
     Ok(Kernel::single(move |cx| {
         let bound = |back: usize| {
             let bound = cx.input(cx.input_count() - back);
-            ensure!(bound.rank() == 0, InvalidArgument, "minval and maxval must be scalars, not {}", bound.shape());
+            check_bound(bound.shape())?;
             dispatch!([i32, i64, u32, u64], bound.dtype(), T => bound.scalar::<T>().map(i128::from))
         };
         let (low, high, dtype) = (bound(2)?, bound(1)?, cx.input(cx.input_count() - 1).dtype());
@@ -145,4 +165,33 @@ fn integer_kernel(setup: &KernelSetup<'_>) -> Result<Kernel> {
         });
         Ok(output)
     }))
+}
+
+fn lower_uniform<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    lower(cx, Distribution::Uniform, cx.output_dtype(0))
+}
+
+fn lower_normal<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    lower(cx, Distribution::Normal, cx.output_dtype(0))
+}
+
+fn lower_truncated<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    lower(cx, Distribution::TruncatedNormal, cx.output_dtype(0))
+}
+
+fn lower<'b>(cx: &Lowering<'_, 'b>, distribution: Distribution, dtype: DType) -> Result<hlo::Value<'b>> {
+    let shape = shape_from(cx.constant(0)?)?;
+    let stream = Source::of(cx.setup(), 1)?.lower(cx, shape.element_count()? as u128 * BLOCKS_PER_VALUE)?;
+    stream.draw(distribution, dtype, &shape)
+}
+
+fn lower_integers<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let [low, high] = [2, 1].map(|back| cx.input(cx.input_count() - back));
+    [low, high].iter().try_for_each(|bound| check_bound(&bound.shape()))?;
+    let unsigned = tensorweir_core::tensor::cell_dtype(low.dtype());
+    let bits = lower(cx, Distribution::Uniform, unsigned)?;
+    if !bits.is_empty() {
+        cx.require(low.lt(high), "minval must be less than maxval");
+    }
+    Ok(low + (bits % (high - low).convert(unsigned)).convert(low.dtype()))
 }

@@ -6,8 +6,10 @@
 mod builders;
 mod choose;
 mod draw;
+mod lower_rejection;
 mod rejection;
 mod source;
+mod stream;
 
 pub use builders::*;
 pub use rejection::*;

@@ -2,6 +2,7 @@
 
 use tensorweir_cpu::{Distribution, Philox, Serial, for_each_chunk};
 
+use super::lower_rejection;
 use super::source::{BLOCKS_PER_VALUE, RandomOptions, SEED, SEED2, Source};
 use crate::array::ints::vector;
 use crate::math::{converted, gamma_sample_slope, unbroadcast};
@@ -22,6 +23,7 @@ static GAMMA: Op = DRAW
     .outputs(&["output: T"])
     .attrs(&[SEED, SEED2, SHAPE_TYPE, Attr::dtype("T", FLOATS)])
     .kernel(|setup| kernel(setup, setup.attr("T")?, draw_gamma))
+    .lowering(lower_rejection::gamma)
     .gradient(|cx| {
         let (alpha, sample) = (cx.input(1), cx.output(0));
         let grad = cx.upstream(0) * gamma_sample_slope(alpha, sample);
@@ -41,16 +43,21 @@ static POISSON: Op = DRAW
     ])
     .kernel(|setup| {
         let dtype = setup.attr("dtype")?;
-        let highest = match dtype {
-            DType::F16 => half::f16::MAX.to_f64(),
-            DType::F32 => f32::MAX.into(),
-            DType::I32 => i32::MAX.into(),
-            DType::I64 => i64::MAX as f64,
-            _ => f64::MAX,
-        };
+        let highest = highest_count(dtype);
         kernel(setup, dtype, move |draws, rate| draw_poisson(draws, rate, highest))
     })
+    .lowering(lower_rejection::poisson)
     .no_gradient();
+
+pub(super) fn highest_count(dtype: DType) -> f64 {
+    match dtype {
+        DType::F16 => half::f16::MAX.to_f64(),
+        DType::F32 => f32::MAX.into(),
+        DType::I32 => i32::MAX.into(),
+        DType::I64 => i64::MAX as f64,
+        _ => f64::MAX,
+    }
+}
 
 /// Each value has a part of the stream to itself, and those of one parameter have neighbouring parts.
 fn kernel(

@@ -1,12 +1,14 @@
 //! Where a random op finds its place in a Philox stream.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tensorweir_core::NodeBuilder;
-use tensorweir_cpu::Philox;
+use tensorweir_core::runtime::ResourceHandle;
+use tensorweir_cpu::{Philox, Serial};
 
+use super::stream::Stream;
+use crate::math::converted;
+use crate::state::VariableCell;
 use crate::support::prelude::*;
 
 pub(super) const SEED: Attr = Attr::int_or("seed", 0);
@@ -15,6 +17,10 @@ pub(super) const SEED_TYPE: Attr = Attr::dtype_or("Tseed", DTypes::INDEX, DType:
 
 /// The blocks that a run sets aside for each value it draws. TensorFlow's streams move on by as many.
 pub(super) const BLOCKS_PER_VALUE: u128 = 256;
+
+const SCRAMBLING_KEY: u64 = 0x0246_1e29_3ec8_f720;
+/// Large and odd, so that a replica's key is not that of a neighbouring seed.
+const REPLICA_SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
 
 pub(super) const PHILOX: i32 = 1;
 const THREEFRY: i32 = 2;
@@ -41,6 +47,12 @@ pub(super) static GET_KEY_COUNTER: Op = Op::new("StatelessRandomGetKeyCounter")
             Ok(())
         }))
     })
+    .lowering_all(|cx| {
+        let Stream { key, low, high } = lower_scrambled(cx.input(0))?;
+        let outputs =
+            [key.reshape([1]).into(), cx.builder().stack(&[low, high], 0).into(), Item::Constant(PHILOX.into())];
+        Ok(outputs[..cx.output_count()].to_vec())
+    })
     .no_gradient();
 
 static GET_KEY_COUNTER_ALG: Op = GET_KEY_COUNTER.renamed("StatelessRandomGetKeyCounterAlg").outputs(&[
@@ -53,11 +65,13 @@ static GET_ALG: Op = Op::new("StatelessRandomGetAlg")
     .outputs(&["alg: int32"])
     .shape(shapes::scalars)
     .kernel(|_| Ok(Kernel::constant(PHILOX.into())))
+    .lowering_all(|_| Ok(vec![Item::Constant(PHILOX.into())]))
     .no_gradient();
 
 pub(super) enum Source {
-    /// The node's own stream, which moves on with each run.
-    Node(Arc<Mutex<Philox>>),
+    /// The node's own stream, which moves on with each run. Kernels and programs share it as a variable, which holds
+    /// the key and the two halves of the counter.
+    Node(ResourceHandle),
     /// Two integers in the input with this index.
     Seed(usize),
     /// A key, a counter and an algorithm in inputs 1 to 3.
@@ -75,22 +89,53 @@ impl Source {
             });
         };
         let stream = seeded_stream(seed, setup.attr("seed2")?);
-        setup.state(|| Mutex::new(stream)).map(Source::Node)
+        let create =
+            || ResourceHandle::new(setup.name(), VariableCell::with_value(setup.name(), to_words(stream).into()));
+        Ok(Source::Node(ResourceHandle::clone(&*setup.state(create)?)))
     }
 
     /// The start of `blocks` blocks for this run.
     pub fn reserve(&self, cx: &KernelContext<'_>, blocks: u128) -> Result<Philox> {
         match self {
             Source::Node(next) => {
-                let mut next = next.lock();
-                let start = *next;
-                *next = start.skipped(blocks);
+                let mut next = next.get::<VariableCell>()?.write(DType::U64)?;
+                let words = next.as_mut_slice()?;
+                let start = from_words(words[0], words[1], words[2]);
+                words.copy_from_slice(&to_words(start.skipped(blocks)));
                 Ok(start)
             }
             Source::Seed(index) => scrambled(cx.input(*index)),
             Source::KeyCounter => keyed(cx.input(1), cx.input(2), cx.input(3)),
         }
     }
+
+    /// [`reserve`](Source::reserve) in a program. All replicas keep the same stream, and draw from different ones.
+    pub fn lower<'b>(&self, cx: &Lowering<'_, 'b>, blocks: u128) -> Result<Stream<'b>> {
+        match self {
+            Source::Node(next) => {
+                let next = cx.own_variable(next)?;
+                let words = next.read()?;
+                let start = Stream { key: words.at(0, 0), low: words.at(0, 1), high: words.at(0, 2) };
+                let Stream { key, low, high } = start.skipped(blocks);
+                next.write(cx.builder().stack(&[key, low, high], 0));
+                let replica = cx.builder().replica_id().convert(DType::U64);
+                Ok(Stream { key: key ^ (replica * REPLICA_SPREAD), ..start })
+            }
+            Source::Seed(index) => lower_scrambled(cx.input(*index)),
+            Source::KeyCounter => {
+                check_keyed(&cx.shape(1), &cx.shape(2), cx.constant(3)?)?;
+                Ok(Stream { key: cx.input(1).at(0, 0), low: cx.input(2).at(0, 0), high: cx.input(2).at(0, 1) })
+            }
+        }
+    }
+}
+
+fn to_words(Philox { key, counter }: Philox) -> [u64; 3] {
+    [key, counter as u64, (counter >> 64) as u64]
+}
+
+fn from_words(key: u64, low: u64, high: u64) -> Philox {
+    Philox { key, counter: u128::from(high) << 64 | u128::from(low) }
 }
 
 /// The stream for a node's two seeds. Two zeros ask for one that differs every time.
@@ -102,29 +147,43 @@ pub(crate) fn seeded_stream(seed: i64, seed2: i64) -> Philox {
     Philox { key, counter: u128::from(stream) << 64 }
 }
 
-/// Mixes the two halves of a seed, so that similar seeds give unrelated streams.
-fn scrambled(seed: &Tensor) -> Result<Philox> {
-    ensure!(*seed.shape() == [2], InvalidArgument, "seed must have shape [2], not {}", seed.shape());
-    let counter = seed.to_i64s()?.iter().rev().fold(0, |counter, &half| counter << 64 | u128::from(half as u64));
-    let [a, b, c, d] = Philox { key: 0x0246_1e29_3ec8_f720, counter }.block(0).map(u64::from);
-    Ok(Philox { key: b << 32 | a, counter: u128::from(d << 32 | c) << 64 })
+fn check_seed(shape: &Shape) -> Result<()> {
+    ensure!(*shape == [2], InvalidArgument, "seed must have shape [2], not {shape}");
+    Ok(())
 }
 
-fn keyed(key: &Tensor, counter: &Tensor, algorithm: &Tensor) -> Result<Philox> {
+/// Mixes the two halves of a seed, so that similar seeds give unrelated streams.
+fn scrambled(seed: &Tensor) -> Result<Philox> {
+    check_seed(seed.shape())?;
+    let halves = converted(&Serial, seed, DType::U64)?.to_vec()?;
+    let [a, b, c, d] = from_words(SCRAMBLING_KEY, halves[0], halves[1]).block(0).map(u64::from);
+    Ok(from_words(b << 32 | a, 0, d << 32 | c))
+}
+
+fn lower_scrambled(seed: hlo::Value<'_>) -> Result<Stream<'_>> {
+    check_seed(&seed.shape())?;
+    let halves = seed.convert(DType::U64);
+    let (mixer, zero) =
+        (Stream { key: halves.like(SCRAMBLING_KEY), low: halves.at(0, 0), high: halves.at(0, 1) }, halves.like(0));
+    let [key, high] = Stream::joined(mixer.blocks(zero));
+    Ok(Stream { key, low: zero, high })
+}
+
+fn check_keyed(key: &Shape, counter: &Shape, algorithm: &Tensor) -> Result<()> {
     match algorithm.scalar()? {
         PHILOX | ANY_ALGORITHM => {}
         THREEFRY => bail!(Unimplemented, "alg ThreeFry is not supported"),
         other => bail!(InvalidArgument, "alg {other} is no known algorithm"),
     }
-    match (key.as_slice::<u64>()?, counter.as_slice::<u64>()?, key.rank(), counter.rank()) {
-        (&[key], &[low, high, ..], 1, 1) => Ok(Philox { key, counter: u128::from(high) << 64 | u128::from(low) }),
-        _ => bail!(
-            InvalidArgument,
-            "key and counter need shapes [1] and [2], not {} and {}",
-            key.shape(),
-            counter.shape()
-        ),
-    }
+    let fits = *key == [1] && counter.rank() == 1 && counter[0] >= 2;
+    ensure!(fits, InvalidArgument, "key and counter need shapes [1] and [2], not {key} and {counter}");
+    Ok(())
+}
+
+fn keyed(key: &Tensor, counter: &Tensor, algorithm: &Tensor) -> Result<Philox> {
+    check_keyed(key.shape(), counter.shape(), algorithm)?;
+    let (key, counter) = (key.as_slice()?, counter.as_slice()?);
+    Ok(from_words(key[0], counter[0], counter[1]))
 }
 
 /// The rarely needed settings of a random op.

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use tensorweir_cpu::{Serial, Workers};
 
+use super::lower::Step;
 use crate::state::{VariableCell, pass_on_reference};
 use crate::support::prelude::*;
 
@@ -23,6 +24,8 @@ type Arithmetic<T> = fn(Update<'_, '_, T>) -> Result<()>;
 pub(super) struct Rule {
     pub single: Arithmetic<f32>,
     pub double: Arithmetic<f64>,
+    /// Gives the new variable and slots.
+    pub lowered: for<'b> fn(&Step<'_, 'b>) -> Vec<hlo::Value<'b>>,
     pub variables: &'static [&'static str],
     pub scalars: &'static [&'static str],
     pub scalars_before_gradient: usize,
@@ -30,12 +33,22 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    fn gradient_input(&self) -> usize {
+    pub fn gradient_input(&self) -> usize {
         self.variables.len() + self.scalars_before_gradient
     }
 
-    fn is_sparse(&self, input_count: usize) -> bool {
+    pub fn is_sparse(&self, input_count: usize) -> bool {
         input_count > self.variables.len() + self.scalars.len() + 1
+    }
+
+    /// The position and the name of each scalar among the inputs.
+    pub fn scalar_inputs(&self, input_count: usize) -> impl Iterator<Item = (usize, &'static str)> {
+        let after_gradient = self.gradient_input() + 1 + usize::from(self.is_sparse(input_count));
+        (self.variables.len()..self.gradient_input()).chain(after_gradient..).zip(self.scalars.iter().copied())
+    }
+
+    pub fn flag_of(&self, setup: &KernelSetup<'_>) -> Result<bool> {
+        self.flag.map_or(Ok(false), |name| setup.attr(name))
     }
 
     pub fn shape(&self, cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
@@ -47,7 +60,7 @@ impl Rule {
 }
 
 pub(super) fn update_kernel(setup: &KernelSetup<'_>, rule: &'static Rule) -> Result<Kernel> {
-    let flag = rule.flag.map_or(Ok(false), |name| setup.attr(name))?;
+    let flag = rule.flag_of(setup)?;
     let dtype: DType = setup.attr("T")?;
     Ok(Kernel::new(move |cx| {
         match dtype {
@@ -68,20 +81,18 @@ fn update<T: Element + Copy>(
 ) -> Result<()> {
     let gradient_input = rule.gradient_input();
     let indices = rule.is_sparse(cx.input_count()).then(|| cx.input(gradient_input + 1));
-    let after_gradient = gradient_input + 1 + usize::from(indices.is_some());
     let mut scalars: SmallVec<[T; 8]> = SmallVec::new();
-    for (input, name) in (rule.variables.len()..gradient_input).chain(after_gradient..).zip(rule.scalars) {
+    for (input, name) in rule.scalar_inputs(cx.input_count()) {
         let value = cx.input(input);
-        ensure!(value.rank() == 0, InvalidArgument, "{name} must be a scalar, but has shape {}", value.shape());
+        check_scalar(name, value.shape())?;
         scalars.push(value.convert(T::DTYPE)?.scalar()?);
     }
     let gradient = cx.input(gradient_input).convert(T::DTYPE)?;
     let mut locked = lock_all(cx, rule.variables.len(), dtype)?;
     let shape = locked[0].shape().clone();
-    for (slot, name) in locked.iter().zip(rule.variables) {
-        ensure!(*slot.shape() == shape, InvalidArgument, "{name} has shape {}, but var has {shape}", slot.shape());
-    }
-    let rows = rows_of(indices, gradient.shape(), &shape)?;
+    locked.iter().zip(rule.variables).try_for_each(|(slot, name)| check_slot(name, slot.shape(), &shape))?;
+    check_gradient(indices.map(Tensor::shape), gradient.shape(), &shape)?;
+    let rows = indices.map(|indices| rows_of(indices, shape[0])).transpose()?;
     let widen = |value: &Tensor| value.convert(T::DTYPE);
     let mut widened =
         locked.iter().filter(|_| dtype != T::DTYPE).map(|value| widen(value)).collect::<Result<Vec<_>>>()?;
@@ -120,23 +131,34 @@ fn lock_all<'a>(cx: &'a KernelContext<'_>, count: usize, dtype: DType) -> Result
     Ok(locked.into_iter().map(|(_, value)| value).collect())
 }
 
-/// Checks the gradient against the variable, and gives the rows of a sparse update.
-fn rows_of(indices: Option<&Tensor>, gradient: &Shape, variable: &Shape) -> Result<Option<Vec<usize>>> {
-    let Some(indices) = indices else {
-        ensure!(gradient == variable, InvalidArgument, "the gradient has shape {gradient}, but var has {variable}");
-        return Ok(None);
-    };
-    ensure!(indices.rank() == 1, InvalidArgument, "indices must be a vector, but have shape {}", indices.shape());
-    let count = indices.len();
+#[inline]
+pub(super) fn check_scalar(name: &str, shape: &Shape) -> Result<()> {
+    ensure!(shape.rank() == 0, InvalidArgument, "{name} must be a scalar, but has shape {shape}");
+    Ok(())
+}
+
+#[inline]
+pub(super) fn check_slot(name: &str, slot: &Shape, variable: &Shape) -> Result<()> {
+    ensure!(slot == variable, InvalidArgument, "{name} has shape {slot}, but var has {variable}");
+    Ok(())
+}
+
+pub(super) fn check_gradient(indices: Option<&Shape>, gradient: &Shape, variable: &Shape) -> Result<()> {
+    let Some(indices) = indices else { return check_slot("the gradient", gradient, variable) };
+    let [count] = indices[..] else { bail!(InvalidArgument, "indices must be a vector, but have shape {indices}") };
     let fits = variable.rank() > 0 && gradient.first() == Some(&count) && gradient[1..] == variable[1..];
     ensure!(
         fits,
         InvalidArgument,
         "a gradient of shape {gradient} is not {count} rows of a variable of shape {variable}"
     );
+    Ok(())
+}
+
+fn rows_of(indices: &Tensor, count: usize) -> Result<Vec<usize>> {
     let row = |index: i64| {
-        let row = usize::try_from(index).ok().filter(|&row| row < variable[0]);
-        row.ok_or_else(|| error!(InvalidArgument, "index {index} is not in [0, {})", variable[0]))
+        let row = usize::try_from(index).ok().filter(|&row| row < count);
+        row.ok_or_else(|| error!(InvalidArgument, "index {index} is not in [0, {count})"))
     };
-    indices.to_i64s()?.into_iter().map(row).collect::<Result<_>>().map(Some)
+    indices.to_i64s()?.into_iter().map(row).collect()
 }

@@ -1,6 +1,8 @@
 //! The ops with which optimizers update a variable and its slots: dense or by rows, resource or reference.
 
 mod kernel;
+mod lower;
+mod lowered_rules;
 mod rules;
 
 use kernel::{Rule, update_kernel};
@@ -18,6 +20,7 @@ macro_rules! updates {
             const RULE: Rule = Rule {
                 single: rules::$rule::<f32>,
                 double: rules::$rule::<f64>,
+                lowered: lowered_rules::$rule,
                 variables: &[$(stringify!($state)),+],
                 scalars: &[$(stringify!($before),)* $(stringify!($after),)*],
                 scalars_before_gradient: <[&str]>::len(&[$(stringify!($before)),*]),
@@ -28,7 +31,8 @@ macro_rules! updates {
             const DENSE: Op = UPDATE
                 .attrs(&[T, LOCKING, $(Attr::flag(stringify!($flag), $default))?])
                 .shape(|cx| RULE.shape(cx))
-                .kernel(|setup| update_kernel(setup, &RULE));
+                .kernel(|setup| update_kernel(setup, &RULE))
+                .lowering_all(|cx| lower::update(cx, &RULE));
             #[allow(dead_code)]
             const SPARSE: Op =
                 DENSE.attrs(&[T, LOCKING, Attr::dtype("Tindices", DTypes::INDEX), $(Attr::flag(stringify!($flag), $default))?]);

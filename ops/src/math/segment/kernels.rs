@@ -50,10 +50,15 @@ pub(super) fn segment_kernel(setup: &KernelSetup<'_>, order: Ids, fold: Fold) ->
     })
 }
 
-fn result_shape(cx: &KernelContext<'_>, order: Ids, ids: &[i64]) -> Result<Shape> {
-    let (sizes, id_sizes) = (cx.input(0).shape(), cx.input(1).shape());
+pub(super) fn check_ids(sizes: &Shape, id_sizes: &Shape, order: Ids) -> Result<()> {
     let fits = sizes.starts_with(id_sizes) && (order == Ids::Unsorted || id_sizes.rank() == 1);
     ensure!(fits, InvalidArgument, "segment ids of shape {id_sizes} do not fit data of shape {sizes}");
+    Ok(())
+}
+
+fn result_shape(cx: &KernelContext<'_>, order: Ids, ids: &[i64]) -> Result<Shape> {
+    let (sizes, id_sizes) = (cx.input(0).shape(), cx.input(1).shape());
+    check_ids(sizes, id_sizes, order)?;
     let mut count = if order == Ids::Sorted { sorted_segment_count(ids)? } else { 0 };
     if cx.input_count() == 3 {
         count = segment_count(int_of(cx.input(2), "num_segments")?)?;

@@ -2,6 +2,7 @@
 
 mod gradients;
 mod kernels;
+mod lower;
 
 use kernels::{Fold, Ids, segment_kernel};
 pub(crate) use kernels::{segment_count, sorted_segment_count};
@@ -51,6 +52,7 @@ macro_rules! segment_ops {
         static $static: Op = $base
             .renamed($name)
             .kernel(|setup| segment_kernel(setup, Ids::$ids, Fold::$fold))
+            .lowering(|cx| lower::fold_segments(cx, Ids::$ids, Fold::$fold))
             .gradient(gradients::$gradient);
     )*};
 }
