@@ -36,7 +36,7 @@ pub use tensorweir_ops::state::{
 pub use tensorweir_ops::{Differentiable, gradients, graph, weighted_gradients};
 pub use tensorweir_ops::{image, lists, lookup, nn, queues, ragged, random, sparse, strings};
 pub use tensorweir_session::{
-    Callable, Fetched, Fetches, NamedTarget, PartialRun, Pass, Placement, RunOptions, Scheduling, Session,
+    Callable, DeviceInfo, Fetched, Fetches, NamedTarget, PartialRun, Pass, Placement, RunOptions, Scheduling, Session,
     SessionOptions, TensorId, target,
 };
 pub use tensorweir_session::{ConcreteFunction, Function, TensorSpec, run_functions_eagerly};
@@ -76,6 +76,8 @@ pub mod trace {
 
 /// TPUs, GPUs and compiled graphs, through XLA. Start at [`Accelerator`](xla::Accelerator).
 pub mod xla {
+    #[cfg(feature = "distributed")]
+    pub use tensorweir_distributed::tpu::{TpuClusterResolver, initialize_tpu_system};
     pub use tensorweir_ops::control::{cross_replica_sum, cross_replica_sum_in_groups, replica_id, replicate};
     pub use tensorweir_session::{CompiledCluster, CompiledStep, HostOp, Report, compile_for_tpu};
     pub use tensorweir_xla::{Accelerator, Core, MemoryUse, Plugin, Topology, TpuCompiler, Wheel};
@@ -143,6 +145,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/data.md")]
 #[cfg_attr(feature = "distributed", doc = include_str!("../docs/cluster.md"))]
 #[cfg_attr(feature = "distributed", doc = include_str!("../docs/cluster-training.md"))]
+#[doc = include_str!("../docs/xla.md")]
 #[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/tensorboard.md")]

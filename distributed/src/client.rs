@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use prost::Message;
 use tensorweir_core::graph::{Exporter, GraphStore, Node};
 use tensorweir_core::proto::{NodeDef, TensorProto};
-use tensorweir_core::{Bytes, DeviceSpec, Graph, Result, Tensor, error};
+use tensorweir_core::{Bytes, Graph, Result, Tensor, error};
 use tensorweir_session::cluster::{NamedStep, PartialRunner, Remote, RunSettings, Runner};
-use tensorweir_session::{RunOptions, Session, Trace};
+use tensorweir_session::{DeviceInfo, RunOptions, Session, Trace};
 
 use crate::ConnectOptions;
 use crate::cluster::check_address;
@@ -44,15 +44,19 @@ pub fn connect_with(target: &str, graph: &Graph, options: &ConnectOptions) -> Re
     let mut client =
         Client { master, target: target.to_owned(), store, config, devices: Vec::new(), sent: Mutex::default() };
     let session_handle = client.send_graph(Vec::new())?.handle.clone();
-    let listed: ListDevicesResponse =
-        call(&client.master, "/tensorflow.MasterService/ListDevices", SessionRequest { session_handle })?;
-    client.devices = listed
-        .local_device
-        .iter()
-        .chain(&listed.remote_device)
-        .map(|device| device.name.parse())
-        .collect::<Result<_>>()?;
+    client.devices = devices_in(&client.master, session_handle)?;
     Ok(Session::remote(graph, Arc::new(client)))
+}
+
+/// The devices of every task of the cluster, those of the master's own task first.
+pub fn list_devices(target: &str, options: &ConnectOptions) -> Result<Vec<DeviceInfo>> {
+    Ok(connect_with(target, &tensorweir_ops::graph(), options)?.describe_devices())
+}
+
+fn devices_in(master: &Peer, session_handle: String) -> Result<Vec<DeviceInfo>> {
+    let listed: ListDevicesResponse =
+        call(master, "/tensorflow.MasterService/ListDevices", SessionRequest { session_handle })?;
+    listed.local_device.iter().chain(&listed.remote_device).map(DeviceAttributes::info).collect()
 }
 
 /// Makes every task of the cluster forget its variables, queues and tables, and closes that master's sessions.
@@ -84,7 +88,7 @@ struct Client {
     target: String,
     store: Arc<GraphStore>,
     config: Config,
-    devices: Vec<DeviceSpec>,
+    devices: Vec<DeviceInfo>,
     sent: Mutex<Option<Sent>>,
 }
 
@@ -176,7 +180,7 @@ impl Client {
 }
 
 impl Remote for Client {
-    fn devices(&self) -> Vec<DeviceSpec> {
+    fn devices(&self) -> Vec<DeviceInfo> {
         self.devices.clone()
     }
 

@@ -18,9 +18,11 @@ mod resolver;
 mod runtime;
 mod server;
 mod service;
+#[doc(hidden)]
+pub mod tpu;
 mod worker;
 
-pub use client::{connect, connect_with, reset, reset_with};
+pub use client::{connect, connect_with, list_devices, reset, reset_with};
 pub use cluster::ClusterSpec;
 #[cfg(feature = "tls")]
 pub use grpc::Tls;

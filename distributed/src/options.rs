@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tensorweir_session::SessionOptions;
+
 use crate::grpc::Security;
 
 /// The largest message that protocol buffers allow.
@@ -29,6 +31,7 @@ impl Default for Patience {
 #[must_use]
 pub struct ServerOptions {
     pub(crate) cpu_devices: usize,
+    pub(crate) session: SessionOptions,
     pub(crate) bind: Option<String>,
     pub(crate) allowed_paths: Vec<PathBuf>,
     pub(crate) max_message_bytes: usize,
@@ -42,6 +45,7 @@ impl Default for ServerOptions {
     fn default() -> ServerOptions {
         ServerOptions {
             cpu_devices: 1,
+            session: SessionOptions::new(),
             bind: None,
             allowed_paths: Vec::new(),
             max_message_bytes: MOST_MESSAGE_BYTES,
@@ -62,6 +66,11 @@ impl ServerOptions {
     /// Sets the number of CPU devices, from 1 to 1,024.
     pub fn cpu_devices(self, cpu_devices: usize) -> ServerOptions {
         ServerOptions { cpu_devices, ..self }
+    }
+
+    /// Takes the task's accelerators from these options, and how XLA is used: `jit`, `bfloat16` and `compile_cache`.
+    pub fn xla(self, session: SessionOptions) -> ServerOptions {
+        ServerOptions { session, ..self }
     }
 
     /// Listens here instead of at the task's address in the cluster, as a task behind a port mapping must.

@@ -13,7 +13,7 @@ use crate::execute::{Environment, Program};
 use crate::plan::{self, Placer};
 pub use crate::rendezvous::{LocalRendezvous, Receiver, Rendezvous};
 use crate::request::Request;
-use crate::{RunOptions, SessionOptions, Tracer};
+use crate::{DeviceInfo, RunOptions, SessionOptions, Tracer};
 
 /// A planned step that runs somewhere else.
 pub trait Runner: Send + Sync {
@@ -51,7 +51,7 @@ pub struct Part {
 
 /// A master in another process.
 pub trait Remote: Send + Sync {
-    fn devices(&self) -> Vec<DeviceSpec>;
+    fn devices(&self) -> Vec<DeviceInfo>;
 
     fn prepare(self: Arc<Self>, step: NamedStep) -> Result<Box<dyn Runner>>;
 

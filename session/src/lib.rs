@@ -6,6 +6,7 @@
 mod callable;
 #[doc(hidden)]
 pub mod cluster;
+mod devices;
 mod execute;
 mod fetches;
 mod function;
@@ -21,6 +22,7 @@ mod trace;
 mod xla;
 
 pub use callable::Callable;
+pub use devices::DeviceInfo;
 pub use fetches::{Fetched, Fetches, NamedTarget, TensorId, target};
 pub use function::{ConcreteFunction, Function, TensorSpec, run_functions_eagerly};
 pub use options::{RunOptions, Scheduling, SessionOptions};

@@ -9,15 +9,17 @@ use parking_lot::{Mutex, RwLock};
 use tensorweir_core::graph::GraphStore;
 use tensorweir_core::runtime::Device;
 use tensorweir_core::{DeviceSpec, Feed, Graph, Result, ensure};
-use tensorweir_xla::Accelerator;
 
 use crate::cluster::{Dispatcher, Remote};
+use crate::devices::LOCAL_TASK;
 use crate::execute::Environment;
 use crate::partial_run::distinct;
-use crate::plan::{self, FedTensor, Placer};
+use crate::plan::{self, FedTensor, Placer, Planning};
 use crate::request::{Collector, Request};
 use crate::runnable::Runnable;
-use crate::{Callable, Fetched, Fetches, PartialRun, Pass, RunOptions, SessionOptions, TensorId, Trace, Tracer};
+use crate::{
+    Callable, DeviceInfo, Fetched, Fetches, PartialRun, Pass, RunOptions, SessionOptions, TensorId, Trace, Tracer,
+};
 
 const MOST_DEVICES_OR_THREADS: usize = 1024;
 /// A program that keeps asking for new fetches must not fill the memory with plans.
@@ -41,12 +43,6 @@ enum Planner {
     Remote(Arc<dyn Remote>),
 }
 
-/// So many devices of each type.
-pub(crate) fn local_devices<'a>(counts: impl Iterator<Item = (&'a str, usize)>) -> Result<Vec<Device>> {
-    let names = counts.flat_map(|(kind, count)| (0..count).map(move |index| format!("{kind}:{index}")));
-    names.map(|name| format!("/job:localhost/replica:0/task:0/device:{name}").parse().map(Device::new)).collect()
-}
-
 impl Session {
     /// A session with one CPU device. It fails on a building mistake that has not been reported yet.
     pub fn new(graph: &Graph) -> Result<Session> {
@@ -60,10 +56,8 @@ impl Session {
             let fits = (1..=MOST_DEVICES_OR_THREADS).contains(&count);
             ensure!(fits, InvalidArgument, "a session has 1 to {MOST_DEVICES_OR_THREADS} {what}, not {count}");
         }
-        let jit = options.jit.then(Accelerator::for_jit).transpose()?;
-        let options = jit.iter().fold(options.clone(), SessionOptions::accelerator);
-        let others = options.accelerators.iter().map(|own| (own.device_type(), own.topology().cores().len()));
-        let devices = local_devices(std::iter::once(("CPU", options.cpu_devices)).chain(others))?;
+        let options = options.loaded()?;
+        let devices = options.devices_of(LOCAL_TASK)?.into_iter().map(|device| Device::new(device.name)).collect();
         Ok(Session::planning_in(graph, Environment::new(devices, &options)))
     }
 
@@ -139,8 +133,21 @@ impl Session {
 
     /// The full names of the devices. Those of a remote session are those of all its tasks.
     pub fn devices(&self) -> Vec<DeviceSpec> {
+        self.describe_devices().into_iter().map(|device| device.name).collect()
+    }
+
+    /// The devices, with what those of an accelerator are.
+    pub fn describe_devices(&self) -> Vec<DeviceInfo> {
         match &self.0.planner {
-            Planner::Here(environment, _) => environment.devices.iter().map(|device| device.name().clone()).collect(),
+            Planner::Here(environment, _) => {
+                let Planning { devices, options, .. } = &environment.planning;
+                let describe = |name: &Arc<DeviceSpec>| {
+                    let core =
+                        options.accelerator_of(name).and_then(|own| own.topology().cores().get(name.index()? as usize));
+                    DeviceInfo { name: DeviceSpec::clone(name), core: core.cloned() }
+                };
+                devices.iter().map(describe).collect()
+            }
             Planner::Remote(master) => master.devices(),
         }
     }

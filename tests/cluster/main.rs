@@ -18,19 +18,19 @@ use tensorweir::prelude::*;
 const PS: &str = "/job:ps/task:0";
 
 /// Parameter servers and workers in this process, on ports that the system has chosen.
-pub struct Cluster {
-    pub spec: ClusterSpec,
+struct Cluster {
+    spec: ClusterSpec,
     options: ServerOptions,
     /// The parameter servers come first.
     servers: Vec<((&'static str, u32), Option<Server>)>,
 }
 
 impl Cluster {
-    pub fn start(ps: u32, workers: u32) -> Result<Cluster> {
+    fn start(ps: u32, workers: u32) -> Result<Cluster> {
         Cluster::with_options(ps, workers, ServerOptions::new())
     }
 
-    pub fn with_options(ps: u32, workers: u32, options: ServerOptions) -> Result<Cluster> {
+    fn with_options(ps: u32, workers: u32, options: ServerOptions) -> Result<Cluster> {
         let tasks = (0..ps).map(|number| ("ps", number)).chain((0..workers).map(|number| ("worker", number)));
         let listeners: Vec<_> = tasks.map(|task| (task, TcpListener::bind("127.0.0.1:0").unwrap())).collect();
         let spec = listeners.iter().fold(ClusterSpec::new(), |spec, ((job, number), listener)| {
@@ -42,25 +42,25 @@ impl Cluster {
         Ok(Cluster { servers: listeners.into_iter().map(start).collect::<Result<_>>()?, spec, options })
     }
 
-    pub fn target(&self, job: &str, number: u32) -> String {
+    fn target(&self, job: &str, number: u32) -> String {
         format!("grpc://{}", self.spec.address(job, number).unwrap())
     }
 
     /// A session on the first worker.
-    pub fn connect(&self, g: &Graph) -> Result<Session> {
+    fn connect(&self, g: &Graph) -> Result<Session> {
         distributed::connect(&self.target("worker", 0), g)
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+    fn servers(&self) -> impl Iterator<Item = &Server> {
         self.servers.iter().flat_map(|(_, server)| server)
     }
 
-    pub fn kill(&mut self, job: &str, number: u32) {
+    fn kill(&mut self, job: &str, number: u32) {
         self.servers.iter_mut().filter(|(task, _)| *task == (job, number)).for_each(|(_, server)| *server = None);
     }
 
     /// Starts a task anew. Another test's connection may hold its port for a moment.
-    pub fn restart(&mut self, job: &str, number: u32) {
+    fn restart(&mut self, job: &str, number: u32) {
         self.kill(job, number);
         let (_, server) = self.servers.iter_mut().find(|(task, _)| *task == (job, number)).unwrap();
         until("the port is free", || {
@@ -70,7 +70,7 @@ impl Cluster {
     }
 }
 
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+fn until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
         assert!(began.elapsed() < Duration::from_secs(90), "it never happened that {what}");

@@ -105,3 +105,21 @@ fn optimiser_tracing_scheduling_and_devices_change_no_result() -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(feature = "xla")]
+#[test]
+#[ignore = "needs the CPU plugin"]
+fn xla_changes_no_result() -> Result<()> {
+    for seed in 0..std::env::var("WEIR_TRIALS").map_or(16, |count| count.parse().unwrap()) {
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let inputs = [(); 2].map(|()| Tensor::from([(); 2].map(|()| rng.random_range(-1.0..1.0))));
+        let expected = in_session(seed, &inputs, false, SessionOptions::new())?;
+        for (found, expected) in
+            in_session(seed, &inputs, seed % 2 == 0, SessionOptions::new().jit(true))?.iter().zip(&expected)
+        {
+            let mut pairs = found.as_slice::<f64>()?.iter().zip(expected.as_slice::<f64>()?);
+            assert!(pairs.all(|(a, b)| (a - b).abs() < 1e-9 * b.abs().max(1.0)), "seed {seed}: {found} and {expected}");
+        }
+    }
+    Ok(())
+}

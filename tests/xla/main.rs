@@ -1,27 +1,33 @@
 //! Clusters on XLA's CPU plugin. The tests are opt-in, since they need `weir plugin install cpu`, and fail without it.
 
 mod array_ops;
-mod basics;
+mod caching;
 mod closeness;
+mod clusters;
+mod control;
 mod math_ops;
 mod nn_ops;
+#[cfg(feature = "distributed")]
+mod remote;
+mod replicas;
+mod variables;
 
-pub use closeness::are_close;
+use closeness::are_close;
 use tensorweir::prelude::*;
 use tensorweir::xla::{Accelerator, Report};
 use tensorweir::{Fetches, Result, RunOptions};
 
-pub const TPU: &str = "/device:TPU:0";
+const TPU: &str = "/device:TPU:0";
 
-pub fn on_tpu() -> SessionOptions {
+fn on_tpu() -> SessionOptions {
     SessionOptions::new().accelerator(&Accelerator::emulated_tpu().unwrap())
 }
 
-pub fn jit() -> SessionOptions {
+fn jit() -> SessionOptions {
     SessionOptions::new().jit(true)
 }
 
-pub fn reported<F: Fetches>(session: &Session, feeds: &[Feed], fetches: F) -> Result<(F::Values, Report)> {
+fn reported<F: Fetches>(session: &Session, feeds: &[Feed], fetches: F) -> Result<(F::Values, Report)> {
     let report = Report::new();
     session.run_with(&RunOptions::new().reported_to(&report), feeds, fetches).map(|values| (values, report))
 }
@@ -29,7 +35,7 @@ pub fn reported<F: Fetches>(session: &Session, feeds: &[Feed], fetches: F) -> Re
 /// Initializes the graph's variables, and checks that each of `steps` gives under `jit` what it gives on the host, as
 /// one executable with nothing left over.
 #[track_caller]
-pub fn assert_as_on_host(g: &Graph, steps: &[&[Feed]], fetches: &[Output<'_>]) {
+fn assert_as_on_host(g: &Graph, steps: &[&[Feed]], fetches: &[Output<'_>]) {
     let [host, xla] = [SessionOptions::new(), jit()].map(|options| Session::with_options(g, &options).unwrap());
     let initializer = g.initializer();
     host.run(&[], initializer).and_then(|()| xla.run(&[], initializer)).unwrap();

@@ -33,6 +33,10 @@ enum Command {
     Profile(run::profile::Arguments),
     Freeze(freeze::Arguments),
     Inspect(inspect::Arguments),
+    Compile(xla::compile::Arguments),
+    Devices(xla::devices::Arguments),
+    #[command(subcommand)]
+    Plugin(xla::plugin::Command),
     Ops(ops::Arguments),
     #[command(subcommand)]
     Records(records::Command),
@@ -46,6 +50,9 @@ fn main() -> ExitCode {
         Command::Profile(arguments) => run::profile::run(&arguments),
         Command::Freeze(arguments) => freeze::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
+        Command::Compile(arguments) => xla::compile::run(&arguments),
+        Command::Devices(arguments) => xla::devices::run(&arguments),
+        Command::Plugin(command) => xla::plugin::run(&command),
         Command::Ops(arguments) => ops::run(&arguments),
         Command::Records(command) => records::run(&command),
     };

@@ -5,12 +5,14 @@ use std::process::ExitCode;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use tensorweir::Result;
 use tensorweir::custom::{ensure, error};
 use tensorweir::distributed::{ClusterSpec, ClusterTask, ServerOptions};
 use tensorweir::io::storage;
+use tensorweir::{Result, SessionOptions};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+
+use crate::xla::XlaArguments;
 
 /// Run one task of a cluster, until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -36,6 +38,8 @@ pub struct Arguments {
     /// The number of CPU devices
     #[arg(long, value_name = "N", default_value_t = 1)]
     cpu_devices: usize,
+    #[command(flatten)]
+    xla: XlaArguments,
     /// Let graphs read and write files below this folder; can be repeated
     #[arg(long, value_name = "DIR")]
     allow_path: Vec<PathBuf>,
@@ -87,7 +91,10 @@ impl Arguments {
     }
 
     fn options(&self) -> Result<ServerOptions> {
-        let options = self.allow_path.iter().fold(ServerOptions::new(), ServerOptions::allow_path);
+        let options = self
+            .allow_path
+            .iter()
+            .fold(ServerOptions::new().xla(self.xla.apply(SessionOptions::new())?), ServerOptions::allow_path);
         let options = self.bind.iter().fold(options.cpu_devices(self.cpu_devices), ServerOptions::bind);
         let options = self.max_sessions.into_iter().fold(options, ServerOptions::max_sessions);
         let bytes = self.max_message_size.map(|mebibytes| mebibytes.saturating_mul(1 << 20));

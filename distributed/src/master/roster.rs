@@ -13,7 +13,7 @@ use crate::proto::{
     ServerDef, SessionRequest,
 };
 use crate::runtime::spawn;
-use crate::worker::{DESCRIPTION, Surroundings, Worker, WorkerSession};
+use crate::worker::{Surroundings, Worker, WorkerSession};
 
 pub struct Roster {
     pub handle: String,
@@ -83,7 +83,7 @@ impl Roster {
             };
             let own =
                 || devices.iter().zip(&attributes).filter(|((name, _), _)| task.admits(name)).map(|(_, device)| device);
-            let cleans_up_by_itself = own().all(|device| device.physical_device_desc == DESCRIPTION);
+            let cleans_up_by_itself = own().all(DeviceAttributes::is_ours);
             let incarnations = own().map(|device| device.incarnation).collect();
             Arc::new(Member { task, peer, cleans_up_by_itself, incarnations, opening, opened: OnceCell::new() })
         };

@@ -14,7 +14,9 @@ use tensorweir_core::proto::TensorProto;
 use tensorweir_core::runtime::Device;
 use tensorweir_core::storage::Confinement;
 use tensorweir_core::{DeviceSpec, Result, Tensor, error};
-use tensorweir_session::{RunOptions, Tracer};
+use tensorweir_session::cluster::Host;
+use tensorweir_session::{DeviceInfo, RunOptions, SessionOptions, Tracer};
+use tensorweir_xla::Core;
 
 use crate::grpc::{Backing, to_wire};
 use crate::leases::{Leases, Presence};
@@ -28,7 +30,21 @@ use crate::request_ids::RequestIds;
 use crate::runtime::{Finally, random_id, unblocked};
 
 /// How our devices describe themselves, so that a master knows which workers are ours.
-pub const DESCRIPTION: &str = "tensorweir";
+const DESCRIPTION: &str = "tensorweir";
+
+impl DeviceAttributes {
+    pub fn is_ours(&self) -> bool {
+        self.physical_device_desc.starts_with(DESCRIPTION)
+    }
+
+    pub fn info(&self) -> Result<DeviceInfo> {
+        let text = self.physical_device_desc.trim_start_matches(DESCRIPTION).trim_start_matches(": ");
+        DeviceInfo::new(
+            &self.name,
+            (self.device_type != "CPU" && !text.is_empty()).then(|| Core::from_description(text)),
+        )
+    }
+}
 
 /// Where a task stands in its cluster.
 pub struct Surroundings {
@@ -41,6 +57,7 @@ pub struct Surroundings {
 pub struct Worker {
     pub around: Arc<Surroundings>,
     devices: Vec<Device>,
+    session_options: SessionOptions,
     confinement: Confinement,
     /// Counts the resets, after which graphs must look their resources up anew.
     resets: Arc<AtomicU64>,
@@ -51,22 +68,22 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(task: DeviceSpec, peers: Vec<(DeviceSpec, Arc<Peer>)>, options: &ServerOptions) -> Result<Worker> {
-        let names = (0..options.cpu_devices).map(|index| format!("{task}/device:CPU:{index}"));
-        let attributes: Vec<_> = names
-            .map(|name| DeviceAttributes {
-                name,
-                device_type: "CPU".into(),
-                // TensorFlow reports this for any CPU, and takes it for no limit.
-                memory_limit: 256 << 20,
-                incarnation: random_id() as u64,
-                physical_device_desc: DESCRIPTION.into(),
-            })
-            .collect();
+        let session_options = options.session.clone().cpu_devices(options.cpu_devices).loaded()?;
+        let describe = |DeviceInfo { name, core, .. }| DeviceAttributes {
+            name: name.to_string(),
+            device_type: name.kind().unwrap_or_default().into(),
+            // TensorFlow reports this for any CPU, and takes it for no limit.
+            memory_limit: 256 << 20,
+            incarnation: random_id() as u64,
+            physical_device_desc: core.map_or(DESCRIPTION.into(), |core| format!("{DESCRIPTION}: {core}")),
+        };
+        let attributes: Vec<_> = session_options.devices_of(&task.to_string())?.into_iter().map(describe).collect();
         let devices = attributes.iter().map(|device| device.name.parse().map(Device::new)).collect::<Result<_>>()?;
         let peers = peers.into_iter().map(|peer| (peer.0.to_string(), peer)).collect();
         let around = Arc::new(Surroundings { task, attributes, peers });
         Ok(Worker {
             devices,
+            session_options,
             confinement: Confinement::to(&options.allowed_paths)?,
             resets: Arc::default(),
             sessions: Leases::new(&around.task, options.max_sessions),
@@ -80,7 +97,12 @@ impl Worker {
         let view = |device: &Device| {
             if is_isolated { Device::new(device.name().clone()) } else { device.for_another_session() }
         };
-        WorkerSession::new(self.devices.iter().map(view).collect(), master, &self.confinement, &self.resets)
+        WorkerSession::new(
+            Host::new(self.devices.iter().map(view).collect(), &self.session_options),
+            master,
+            &self.confinement,
+            &self.resets,
+        )
     }
 
     pub fn create_session(&self, request: CreateWorkerSessionRequest, caller: &Presence) -> Result<()> {

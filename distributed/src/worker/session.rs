@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tensorweir_core::proto::GraphProto;
-use tensorweir_core::runtime::Device;
 use tensorweir_core::storage::Confinement;
 use tensorweir_core::{DeviceSpec, GraphDef, Result, ensure, error};
+use tensorweir_session::RunOptions;
 use tensorweir_session::cluster::{CompiledPart, Host, Rendezvous, worker_registry};
-use tensorweir_session::{RunOptions, SessionOptions};
 
 use crate::runtime::random_id;
 
@@ -37,13 +36,7 @@ pub struct RegisteredGraph {
 }
 
 impl WorkerSession {
-    pub(super) fn new(
-        devices: Vec<Device>,
-        master: (String, i64),
-        confinement: &Confinement,
-        resets: &Arc<AtomicU64>,
-    ) -> Self {
-        let host = Host::new(devices, &SessionOptions::new());
+    pub(super) fn new(host: Host, master: (String, i64), confinement: &Confinement, resets: &Arc<AtomicU64>) -> Self {
         let compiler = Arc::new(Compiler { host, confinement: confinement.clone(), resets: Arc::clone(resets) });
         WorkerSession { master, compiler, graphs: Mutex::default() }
     }

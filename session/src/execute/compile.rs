@@ -102,6 +102,7 @@ impl Program {
             nodes: step.nodes,
             fetched: step.fetches,
             devices: environment.planning.devices.clone(),
+            emulates_tpu: environment.planning.options.accelerators.iter().any(|own| own.topology().is_emulated()),
             pool: Arc::clone(&environment.pool),
             scheduling: environment.scheduling,
             constants,

@@ -32,7 +32,7 @@ impl Program {
                 quoted(&[&feed.name(), "feed"])
             ));
         }
-        for (device, name) in self.devices.iter().enumerate() {
+        for device in 0..self.devices.len() {
             let members = self.nodes.iter().enumerate().filter(|(_, node)| node.device == device);
             let members = members.fold(String::new(), |mut text, (position, node)| {
                 _ = writeln!(text, "    node{position} [label={}]", quoted(&[node.name(), node.op().name()]));
@@ -41,7 +41,7 @@ impl Program {
             if !members.is_empty() {
                 lines.push(format!(
                     "subgraph cluster{device} {{\n    label={}\n{members}  }}",
-                    quoted(&[&name.to_string()])
+                    quoted(&[&self.device_label(device)])
                 ));
             }
         }

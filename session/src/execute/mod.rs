@@ -35,7 +35,7 @@ use tensorweir_core::{Code, DType, DeviceSpec, Error, Result, Shape, Tensor, err
 use transfer::Transfer;
 
 use crate::cluster::{Dispatcher, Rendezvous};
-use crate::plan::{Planning, StepNode, Value};
+use crate::plan::{EMULATED, Planning, StepNode, Value};
 use crate::{Placement, RunOptions, Scheduling, SessionOptions};
 
 /// What all programs of a session share.
@@ -62,6 +62,7 @@ impl Environment {
 pub(crate) struct Program {
     // Not the whole environment: a device's iterator holds programs, which must not keep that device alive in turn.
     devices: Vec<Arc<DeviceSpec>>,
+    emulates_tpu: bool,
     pool: Arc<ThreadPool>,
     scheduling: Scheduling,
     nodes: Vec<StepNode>,
@@ -124,12 +125,27 @@ impl Program {
     }
 
     pub fn placement(&self) -> Vec<Placement> {
-        let placement = |node: &StepNode| Placement {
+        let placement = |node: &StepNode, cluster: Option<&StepNode>| Placement {
             node: node.name().to_owned(),
             op: node.op().name().to_owned(),
-            device: DeviceSpec::clone(&self.devices[node.device]),
+            device: DeviceSpec::clone(&self.devices[cluster.unwrap_or(node).device]),
+            is_emulated: self.is_emulated(cluster.unwrap_or(node).device),
+            cluster: cluster.map(|cluster| cluster.name().to_owned()),
         };
-        self.nodes.iter().map(placement).collect()
+        let with_members = |node: &'_ StepNode| {
+            let members = node.cluster().into_iter().flat_map(|cluster| &cluster.step.nodes);
+            Vec::from_iter(members.map(|member| placement(member, Some(node))).chain([placement(node, None)]))
+        };
+        self.nodes.iter().flat_map(with_members).collect()
+    }
+
+    fn is_emulated(&self, device: usize) -> bool {
+        self.emulates_tpu && self.devices[device].kind() == Some("TPU")
+    }
+
+    /// How a device is shown.
+    fn device_label(&self, device: usize) -> String {
+        format!("{}{}", self.devices[device], if self.is_emulated(device) { EMULATED } else { "" })
     }
 
     /// Gives one tensor for each fetch.
@@ -208,7 +224,7 @@ impl Program {
         let error = node.source.blame(error, &shapes);
         match &self.devices[..] {
             [only] if only.job() == Some("localhost") => error,
-            devices => error.note(format!("on {}", devices[node.device])),
+            _ => error.note(format!("on {}", self.device_label(node.device))),
         }
     }
 }

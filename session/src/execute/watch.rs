@@ -40,7 +40,7 @@ impl Watch {
             tracer.record(|| NodeTrace {
                 name: node.name().to_owned(),
                 op: node.op().name().to_owned(),
-                device: program.devices[node.device].to_string(),
+                device: program.device_label(node.device),
                 thread: began.1,
                 start: tracer.time_of(began.0),
                 duration,

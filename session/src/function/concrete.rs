@@ -60,6 +60,7 @@ pub struct ConcreteFunction {
     /// The same as other graphs call it: with its inputs, and then the handles of `variables`.
     for_callers: Arc<FunctionBody>,
     variables: Vec<SharedVariable>,
+    pub(super) jit: bool,
 }
 
 impl ConcreteFunction {
@@ -69,6 +70,7 @@ impl ConcreteFunction {
         name: &str,
         plain_arguments: String,
         inputs: &[TensorSpec],
+        jit: bool,
         body: impl FnOnce(&[Output<'g>]) -> Result<Vec<Output<'g>>>,
     ) -> Result<ConcreteFunction> {
         let placeholder = |spec: &TensorSpec| {
@@ -85,6 +87,7 @@ impl ConcreteFunction {
         let (captures, awaited) = Enclosed::captures(&[&enclosed]);
         let traced = enclosed.to_function(&captures, &[])?;
         let call = control::call(graph, &traced, &[&feeds[..], &captures].concat()).named("call");
+        let call = if jit { call.attr("_XlaMustCompile", true) } else { call };
         let call = awaited.into_iter().fold(call, |call, earlier| call.after(earlier)).operation().check()?;
 
         let shared = |variable: Variable<'g>| Some((variable, SharedVariable::behind(variable)?));
@@ -104,6 +107,7 @@ impl ConcreteFunction {
             for_callers: graph.extract(name, &args, &call.outputs(), &effects)?,
             traced,
             variables: shared,
+            jit,
         })
     }
 

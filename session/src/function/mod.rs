@@ -37,6 +37,7 @@ pub struct Function<A = ()> {
     name: String,
     closure: Arc<Closure<A>>,
     signature: Option<Vec<TensorSpec>>,
+    jit: bool,
     /// Keeps the variables, and the state of eager calls.
     home: Arc<Device>,
     traces: Arc<Mutex<Traces<A>>>,
@@ -81,6 +82,7 @@ impl<A: Clone + PartialEq + Debug> Function<A> {
             name: name.to_owned(),
             closure: Arc::new(closure),
             signature: None,
+            jit: false,
             home: Arc::new(Device::new(DeviceSpec::ANY)),
             traces,
         }
@@ -90,6 +92,12 @@ impl<A: Clone + PartialEq + Debug> Function<A> {
     #[must_use]
     pub fn signature(self, inputs: impl Into<Vec<TensorSpec>>) -> Function<A> {
         Function { signature: Some(inputs.into()), ..self }
+    }
+
+    /// Has XLA compile the traces from now on, also where another graph calls them.
+    #[must_use]
+    pub fn jit(self, jit: bool) -> Function<A> {
+        Function { jit, ..self }
     }
 
     /// Like [`call`](Function::call), with the plain argument.
@@ -128,7 +136,9 @@ impl<A: Clone + PartialEq + Debug> Function<A> {
         let inputs = self.declared(inputs)?;
         let mut traces = self.traces.lock();
         traces.recent <<= 1;
-        if let Some((_, found)) = traces.all.iter().find(|(own, trace)| own == argument && trace.inputs() == inputs) {
+        if let Some((_, found)) =
+            traces.all.iter().find(|(own, trace)| own == argument && trace.inputs() == inputs && trace.jit == self.jit)
+        {
             return Ok(Arc::clone(found));
         }
         // The closure may call this function again, with another argument.
@@ -138,7 +148,7 @@ impl<A: Clone + PartialEq + Debug> Function<A> {
             .filter(|shown| shown != "()")
             .map(|shown| format!("; {shown}"))
             .unwrap_or_default();
-        let trace = Arc::new(ConcreteFunction::trace(&graph, &self.name, plain, inputs, |inputs| {
+        let trace = Arc::new(ConcreteFunction::trace(&graph, &self.name, plain, inputs, self.jit, |inputs| {
             self.build(&graph, inputs, argument)
         })?);
         let mut traces = self.traces.lock();
@@ -185,11 +195,12 @@ fn specs_of(tensors: &[Tensor]) -> Vec<TensorSpec> {
 
 impl<A> Clone for Function<A> {
     fn clone(&self) -> Function<A> {
-        let Function { name, closure, signature, home, traces } = self;
+        let Function { name, closure, signature, jit, home, traces } = self;
         Function {
             name: name.clone(),
             closure: Arc::clone(closure),
             signature: signature.clone(),
+            jit: *jit,
             home: Arc::clone(home),
             traces: Arc::clone(traces),
         }

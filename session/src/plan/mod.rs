@@ -103,6 +103,9 @@ pub(crate) fn clustered(mut step: StepGraph, level: Level, planning: &Planning) 
     clusters::form(list_readers::read_before_changing(step), level, planning)
 }
 
+/// What follows the name of a device that stands in for a TPU.
+pub(crate) const EMULATED: &str = " (emulated)";
+
 /// Where one node runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -113,10 +116,15 @@ pub struct Placement {
     pub op: String,
     /// The full name of its device.
     pub device: DeviceSpec,
+    /// Whether that device only stands in for a TPU.
+    pub is_emulated: bool,
+    /// The XLA cluster that it is in.
+    pub cluster: Option<String>,
 }
 
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({}): {}", self.node, self.op, self.device)
+        write!(f, "{} ({}): {}{}", self.node, self.op, self.device, if self.is_emulated { EMULATED } else { "" })?;
+        self.cluster.iter().try_for_each(|cluster| write!(f, ", in {cluster}"))
     }
 }

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use tensorweir_core::graph::OutputInfo;
 use tensorweir_core::hlo::Type;
 use tensorweir_core::op::Known;
-use tensorweir_core::{DType, Graph, PartialShape, Result, Shape, bail, ensure, error};
+use tensorweir_core::runtime::Device;
+use tensorweir_core::{DType, Graph, PartialShape, Result, Shape, Tensor, bail, ensure, error};
 use tensorweir_xla::{MemoryUse, TpuCompiler};
 
 use super::translate::{Obstacle, Outlet, translate};
 use super::{Argument, HostOp, Signature, VariableFacts, replanned};
+use crate::devices::{LOCAL_TASK, cores, cpus};
 use crate::execute::Environment;
 use crate::plan::clusters::Cluster;
 use crate::plan::{self, Level, Placer, StepGraph, StepNode, Value};
 use crate::request::{Collector, Request};
-use crate::session::local_devices;
 use crate::{Fetches, SessionOptions, TensorId};
 
 /// What [`compile_for_tpu`] has found.
@@ -61,7 +62,8 @@ pub fn compile_for_tpu(
     let mut collector = Collector { store, request: Request { feeds: ports, ..Request::default() } };
     fetches.collect(&mut collector)?;
     let devices =
-        local_devices([("CPU", options.cpu_devices), ("TPU", compiler.topology().cores().len())].into_iter())?;
+        cpus(LOCAL_TASK, options.cpu_devices.max(1)).chain(cores(LOCAL_TASK, "TPU", compiler.topology().cores()));
+    let devices = devices.map(|device| Ok(Device::new(device?.name))).collect::<Result<_>>()?;
     let environment = Environment::new(devices, &options.clone().jit(true).soft_placement(true));
     let planning = &environment.planning;
     let step = plan::optimized(store, &collector.request, &mut Placer::new(planning, 0), planning)
@@ -125,13 +127,15 @@ impl Walk<'_> {
             Err(Obstacle { error, node: None, .. }) => return Err(error),
             Err(obstacle) => return self.step(&replanned(cluster, obstacle, &self.environment.planning)?, &own),
         };
-        let output = |outlet: &Outlet| match *outlet {
+        let output = |(outlet, known): (&Outlet, &Option<Tensor>)| match *outlet {
             Outlet::Result(result) => {
-                shaped(translation.results[result].dtype, (&translation.results[result].shape).into())
+                let Type { dtype, shape } = &translation.results[result];
+                shaped(*dtype, shape.into()).knowing(known.clone().map_or(Known::Nothing, Known::Value))
             }
             Outlet::Handle(feed) => own[feed].clone(),
         };
-        let outputs = cluster.cores.iter().flat_map(|_| translation.outputs.iter().map(output)).collect();
+        let of_replica = |_| translation.outputs.iter().zip(&translation.known_outputs).map(output);
+        let outputs = cluster.cores.iter().flat_map(of_replica).collect();
         if !translation.results.is_empty() {
             let memory = self
                 .compiler

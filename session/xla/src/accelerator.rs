@@ -90,7 +90,7 @@ impl Accelerator {
         let count = [("cpu_device_count", if is_emulated { EMULATED_CORES } else { 1 })];
         let client = Client::create(library, if plugin == Plugin::Cpu { &count } else { &[] });
         let client = client.map_err(|error| error.context(format_args!("XLA's {plugin} plugin cannot start")))?;
-        let topology = Topology::new(client.cores.clone(), false);
+        let topology = Topology::new(client.cores.clone());
         let topology = if is_emulated { topology.emulating_tpu() } else { topology };
         let build = library.path().metadata().map(|file| (file.len(), file.modified().ok())).ok();
         let flags = ["XLA_FLAGS", "LIBTPU_INIT_ARGS"].map(std::env::var_os);

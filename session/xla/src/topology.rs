@@ -4,8 +4,10 @@ use std::fmt;
 
 use tensorweir_core::{Result, ensure};
 
+const EMULATED: &str = "emulated TPU on XLA's CPU plugin";
+
 /// One device of an accelerator.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Core {
     id: i64,
     model: String,
@@ -14,9 +16,24 @@ pub struct Core {
 }
 
 impl Core {
-    #[doc(hidden)]
-    pub fn new(id: i64, model: String, chip: Vec<usize>, on_chip: usize) -> Core {
+    pub(crate) fn new(id: i64, model: String, chip: Vec<usize>, on_chip: usize) -> Core {
         Core { id, model, chip, on_chip }
+    }
+
+    /// The reverse of `to_string`, for the devices of other tasks.
+    #[doc(hidden)]
+    pub fn from_description(text: &str) -> Core {
+        let placed = text.rsplit_once(", core ").and_then(|(model, place)| {
+            let (on_chip, chip) = place.split_once(" of chip ")?;
+            let chip = chip.trim_matches(['[', ']']).split(", ").map(|at| at.parse().ok()).collect::<Option<_>>()?;
+            Some(Core::new(0, model.to_owned(), chip, on_chip.parse().ok()?))
+        });
+        placed.unwrap_or_else(|| Core::new(0, text.to_owned(), Vec::new(), 0))
+    }
+
+    /// Whether it only stands in for a TPU's.
+    pub fn is_emulated(&self) -> bool {
+        self.model == EMULATED
     }
 
     /// What it is, such as `TPU v5 lite`. That of an emulated TPU says so.
@@ -35,6 +52,13 @@ impl Core {
     }
 }
 
+/// The plugin's own number is known only in its process.
+impl PartialEq for Core {
+    fn eq(&self, other: &Core) -> bool {
+        (&self.model, &self.chip, self.on_chip) == (&other.model, &other.chip, other.on_chip)
+    }
+}
+
 impl fmt::Display for Core {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.model)?;
@@ -46,13 +70,12 @@ impl fmt::Display for Core {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topology {
     cores: Vec<Core>,
-    is_emulated: bool,
 }
 
 impl Topology {
     #[doc(hidden)]
-    pub fn new(cores: Vec<Core>, is_emulated: bool) -> Topology {
-        Topology { cores, is_emulated }
+    pub fn new(cores: Vec<Core>) -> Topology {
+        Topology { cores }
     }
 
     /// The devices.
@@ -68,7 +91,7 @@ impl Topology {
 
     /// Whether the devices only stand in for a TPU.
     pub fn is_emulated(&self) -> bool {
-        self.is_emulated
+        self.cores.iter().any(Core::is_emulated)
     }
 
     /// The plugin's ids of the devices with these numbers.
@@ -84,13 +107,8 @@ impl Topology {
     /// The same devices, laid out as the four chips of a TPU v2 or v3 board.
     pub(crate) fn emulating_tpu(self) -> Topology {
         let core = |(number, core): (usize, Core)| {
-            Core::new(
-                core.id,
-                "emulated TPU on XLA's CPU plugin".into(),
-                vec![number / 2 % 2, number / 4, 0],
-                number % 2,
-            )
+            Core::new(core.id, EMULATED.into(), vec![number / 2 % 2, number / 4, 0], number % 2)
         };
-        Topology { cores: self.cores.into_iter().enumerate().map(core).collect(), is_emulated: true }
+        Topology { cores: self.cores.into_iter().enumerate().map(core).collect() }
     }
 }

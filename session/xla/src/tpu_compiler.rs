@@ -40,7 +40,7 @@ impl TpuCompiler {
         let path = Plugin::Tpu.path()?;
         forbid_metadata_queries();
         let devices = AbsentDevices::named(Library::load(&path)?, name).map_err(|error| error.context(name))?;
-        let topology = Topology::new(devices.cores()?, false);
+        let topology = Topology::new(devices.cores()?);
         let memory_per_core =
             known.map_or(0, |known| known.2 << 30) * chips as u64 / topology.cores().len().max(1) as u64;
         Ok(TpuCompiler { name: name.to_owned(), devices, topology, memory_per_core })

@@ -1,5 +1,9 @@
 //! The flags and commands for XLA.
 
+pub mod compile;
+pub mod devices;
+pub mod plugin;
+
 use std::path::PathBuf;
 
 use tensorweir::xla::Accelerator;

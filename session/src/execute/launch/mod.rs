@@ -51,8 +51,7 @@ enum Way {
 impl Launch {
     pub fn new(cluster: &Arc<Cluster>, device: usize, environment: &Environment) -> Result<Launch> {
         let device = &environment.planning.devices[device];
-        let mut accelerators = environment.planning.options.accelerators.iter();
-        let accelerator = match accelerators.find(|own| Some(own.device_type()) == device.kind()) {
+        let accelerator = match environment.planning.options.accelerator_of(device) {
             Some(accelerator) => accelerator.clone(),
             None if is_accelerator(device) => return Err(error!(Internal, "{device} has no plugin")),
             None => Accelerator::for_jit()?,

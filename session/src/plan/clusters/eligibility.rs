@@ -114,7 +114,10 @@ fn refuse(node: &mut StepNode, reason: &str, planning: &Planning) -> Result<()> 
     if !is_accelerator(device) || is_passive(node) || node.op().is_control() {
         return Ok(());
     }
-    if node.xla.is_strict {
+    // A node that takes a variable is wherever that is, so its user has no other way to put it on the host.
+    if node.xla.is_strict
+        && !node.op().signature().0.iter().any(|input| input.ends_with(": resource") || input.contains("Ref("))
+    {
         let remedy = "place it on a CPU, or allow soft placement";
         return Err(node
             .source

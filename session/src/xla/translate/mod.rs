@@ -35,6 +35,8 @@ pub(crate) struct Translation {
     pub results: Vec<Type>,
     /// One for each fetch of the cluster.
     pub outputs: Vec<Outlet>,
+    /// The values of those that are known already.
+    pub known_outputs: Vec<Option<Tensor>>,
     /// Each variable that changes, with the result that is its new value.
     pub updates: Vec<(usize, usize)>,
     /// The variables that nodes keep for themselves, whose numbers follow those of the signature.
@@ -186,6 +188,7 @@ impl<'b> Translator<'_, 'b> {
             parameters: module.parameters.into_iter().map(parameter).collect(),
             results: results.iter().map(|result| result.kind()).collect(),
             outputs,
+            known_outputs: items.iter().map(|item| item.known().cloned()).collect(),
             updates,
             own_variables: self.state.own_variables.take(),
             status,

@@ -57,7 +57,13 @@ impl<'g> Task<'g> {
     }
 
     fn scope<R>(&self, build: impl FnOnce() -> R) -> R {
-        if self.name == DeviceSpec::ANY { build() } else { self.anchor.graph().colocate_with(self.anchor, build) }
+        let graph = self.anchor.graph();
+        match self.anchor.device().kind() {
+            _ if self.name == DeviceSpec::ANY => build(),
+            // Only a host reaches files.
+            Some("TPU" | "XLA_CPU" | "XLA_GPU") => graph.device(&format!("{}/device:CPU:0", self.name), build),
+            _ => graph.colocate_with(self.anchor, build),
+        }
     }
 
     fn pick<'a, T>(&'a self, all: &'a [T]) -> impl Iterator<Item = &'a T> {

@@ -1,5 +1,7 @@
 //! Compiling for devices that are not there.
 
+use std::env::var_os;
+
 use tensorweir_core::Result;
 
 use super::Library;
@@ -30,14 +32,19 @@ impl MemoryUse {
     }
 }
 
-/// Has libtpu, if it is loaded after this, ask no metadata server about the machine, and write no log files.
+/// Has libtpu, if it is loaded after this, ask no metadata server about the machine.
 pub fn forbid_metadata_queries() {
-    let settings = [("TPU_SKIP_MDS_QUERY", "1"), ("TPU_LOG_DIR", "disabled"), ("TPU_WORKER_HOSTNAMES", "localhost")];
-    let is_wanted = |&(name, value): &(&str, &str)| match std::env::var_os(name) {
-        Some(own) => name == settings[0].0 && own != value,
-        None => true,
-    };
-    for (name, value) in settings.into_iter().filter(is_wanted) {
+    /// Without these it complains, writes log files, and lets one process at a time have the TPU that is not there.
+    const WITHOUT_A_TPU: [(&str, &str); 5] = [
+        ("TPU_ACCELERATOR_TYPE", "v2-8"),
+        ("TPU_WORKER_ID", "0"),
+        ("TPU_WORKER_HOSTNAMES", "localhost"),
+        ("TPU_LOG_DIR", "disabled"),
+        ("ALLOW_MULTIPLE_LIBTPU_LOAD", "1"),
+    ];
+    let defaults = WITHOUT_A_TPU.into_iter().filter(|(name, _)| var_os(name).is_none() && !crate::hardware::has_tpu());
+    let skip = Some(("TPU_SKIP_MDS_QUERY", "1")).filter(|(name, value)| var_os(name).is_none_or(|own| own != *value));
+    for (name, value) in defaults.chain(skip) {
         // SAFETY: libtpu takes its settings in no other way. Rust's own accesses to the environment are locked, and
         // `TpuCompiler::new` documents that foreign code must not read it meanwhile.
         unsafe { std::env::set_var(name, value) };
