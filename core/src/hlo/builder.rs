@@ -91,7 +91,13 @@ impl Builder {
 
     /// A scalar of the given type.
     pub fn scalar(&self, dtype: DType, value: impl Into<Tensor>) -> Value<'_> {
-        value.into().convert(dtype).map_or_else(|error| self.fail(error), |value| self.constant(value))
+        let converted = match value.into() {
+            number if dtype == DType::Bool && number.dtype() != dtype => {
+                number.convert(DType::F64).and_then(|number| number.scalar::<f64>()).map(|x| Tensor::from(x != 0.0))
+            }
+            value => value.convert(dtype),
+        };
+        converted.map_or_else(|error| self.fail(error), |value| self.constant(value))
     }
 
     /// Zeros, or all false.
