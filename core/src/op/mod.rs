@@ -67,6 +67,7 @@ pub struct Op {
     kernel: KernelFn,
     gradient: Differentiation,
     lowering: Option<Lower>,
+    is_lowered_when_empty: bool,
     stateful: bool,
     waits: bool,
     needs_no_other_node: bool,
@@ -98,6 +99,7 @@ impl Op {
             kernel: |_| bail!(Unimplemented, "the op has no kernel"),
             gradient: Differentiation::Missing,
             lowering: None,
+            is_lowered_when_empty: false,
             stateful: false,
             waits: false,
             needs_no_other_node: false,
@@ -160,6 +162,17 @@ impl Op {
     #[doc(hidden)]
     pub const fn lowering_all(self, lowering: LowerFn) -> Op {
         Op { lowering: Some(Lower::All(lowering)), ..self }
+    }
+
+    /// Has the lowering run even if all outputs are empty, since it checks more than the shape function does.
+    #[doc(hidden)]
+    pub const fn lowered_when_empty(self) -> Op {
+        Op { is_lowered_when_empty: true, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn is_lowered_when_empty(&self) -> bool {
+        self.is_lowered_when_empty
     }
 
     /// Declares that the op has effects or depends on more than its inputs, so it is never computed ahead of time.

@@ -110,7 +110,7 @@ impl<'b> Translator<'_, 'b> {
             let empty = |(dtype, shape): &(DType, PartialShape)| {
                 Tensor::for_overwrite(*dtype, shape.to_shape().filter(|shape| shape.contains(&0))?).ok()
             };
-            return Ok(outputs.iter().map(empty).collect());
+            return Ok(outputs.iter().map(empty).collect::<Option<_>>().filter(|_| !node.op().is_lowered_when_empty()));
         };
         match node.op().run_once(setup, values, &node.outputs, &self.environment.pool) {
             Err(error) if error.code() == Code::Unimplemented => Ok(None),
