@@ -51,7 +51,7 @@ macro_rules! comparisons {
     ($($method:ident $symbol:literal $direction:literal;)*) => {$(
         #[doc = concat!("Whether `self ", $symbol, " other`.")]
         pub fn $method(self, other: impl Operand<'b>) -> Value<'b> {
-            self.compare(other.beside(self), $direction, "")
+            self.compare(other.beside(self), $direction, "FLOAT")
         }
     )*};
 }
@@ -140,9 +140,7 @@ impl<'b> Value<'b> {
 
     /// `self > other` in the order in which `-NaN < -inf < -0 < 0 < inf < NaN`.
     pub fn follows(self, other: Value<'b>) -> Value<'b> {
-        let order =
-            if self.dtype().is_float() { ", compare_type = #stablehlo<comparison_type TOTALORDER>" } else { "" };
-        self.compare(other, "GT", order)
+        self.compare(other, "GT", "TOTALORDER")
     }
 
     /// `yes` where this holds, and `no` elsewhere. All three broadcast.
@@ -201,8 +199,17 @@ impl<'b> Value<'b> {
         self.builder.op(name, &[self], "", self.kind())
     }
 
-    fn compare(self, other: Value<'b>, direction: &str, more: &str) -> Value<'b> {
-        let attrs = format!("comparison_direction = #stablehlo<comparison_direction {direction}>{more}");
+    fn compare(self, other: Value<'b>, direction: &str, float_order: &str) -> Value<'b> {
+        // Unless it is told the order, StableHLO folds a comparison of signed constants as one of unsigned ones.
+        let order = match self.dtype() {
+            dtype if dtype.is_float() => float_order,
+            dtype if crate::DTypes::SIGNED.contains(dtype) => "SIGNED",
+            _ => "UNSIGNED",
+        };
+        let attrs = format!(
+            "comparison_direction = #stablehlo<comparison_direction {direction}>, \
+             compare_type = #stablehlo<comparison_type {order}>"
+        );
         self.binary("stablehlo.compare", other, &attrs, DType::Bool)
     }
 
