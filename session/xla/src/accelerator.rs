@@ -126,7 +126,7 @@ impl Accelerator {
     #[doc(hidden)]
     pub fn compile(&self, code: &str, results: &[Type], devices: &[usize], folder: Option<&Path>) -> Result<Compiled> {
         let Devices { client, topology, identity, loaded, .. } = self.0;
-        let options = compile_options::for_devices(topology.ids(devices)?);
+        let options = compile_options::for_devices(self.0.plugin, topology.ids(devices)?);
         let key = cache::key(&[identity.as_bytes(), &options, code.as_bytes()]);
         if let Some(executable) = loaded.lock().get(&key).and_then(Weak::upgrade) {
             return Ok((executable, Provenance::Memory));

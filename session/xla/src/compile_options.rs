@@ -1,11 +1,26 @@
 //! XLA's `CompileOptionsProto`, as far as we set it.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
+
+use crate::Plugin;
+
+/// By default, a maximum on the CPU may lose a NaN, and a cast to half precision and back may not round.
+const INEXACT_ON_CPU: [&str; 2] = ["xla_cpu_enable_fast_min_max", "xla_allow_excess_precision"];
 
 #[derive(Message)]
 struct CompileOptions {
     #[prost(message, optional, tag = "3")]
     executable_build_options: Option<BuildOptions>,
+    #[prost(btree_map = "string, message", tag = "7")]
+    env_option_overrides: BTreeMap<String, Override>,
+}
+
+#[derive(PartialEq, Message)]
+struct Override {
+    #[prost(bool, optional, tag = "2")]
+    bool_field: Option<bool>,
 }
 
 #[derive(Message)]
@@ -37,12 +52,14 @@ struct ComputationDevice {
 }
 
 /// The options for one replica on each of the devices with these ids.
-pub fn for_devices(replica_device_ids: Vec<i64>) -> Vec<u8> {
+pub fn for_devices(plugin: Plugin, replica_device_ids: Vec<i64>) -> Vec<u8> {
     let replicas = replica_device_ids.len();
     let computation_devices = vec![ComputationDevice { replica_device_ids }];
     let device_assignment =
         Some(DeviceAssignment { replica_count: replicas as i32, computation_count: 1, computation_devices });
     let build =
         BuildOptions { device_ordinal: -1, num_replicas: replicas as i64, num_partitions: 1, device_assignment };
-    CompileOptions { executable_build_options: Some(build) }.encode_to_vec()
+    let refused = INEXACT_ON_CPU.into_iter().filter(|_| plugin == Plugin::Cpu);
+    let env_option_overrides = refused.map(|name| (name.to_owned(), Override { bool_field: Some(false) })).collect();
+    CompileOptions { executable_build_options: Some(build), env_option_overrides }.encode_to_vec()
 }

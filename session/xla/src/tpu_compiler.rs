@@ -59,7 +59,7 @@ impl TpuCompiler {
     /// Compiles StableHLO with a replica on each of `devices`.
     #[doc(hidden)]
     pub fn compile(&self, code: &str, devices: &[usize]) -> Result<MemoryUse> {
-        self.devices.compile(code, &compile_options::for_devices(self.topology.ids(devices)?))
+        self.devices.compile(code, &compile_options::for_devices(Plugin::Tpu, self.topology.ids(devices)?))
     }
 }
 
