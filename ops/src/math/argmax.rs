@@ -26,7 +26,8 @@ static ARG_MAX: Op = Op::new("ArgMax")
     })
     .kernel(position_kernel::<true>)
     .lowering(|cx| lower_position(cx, Reducer::Max))
-    .no_gradient();
+    .no_gradient()
+    .lowered_when_empty();
 
 static ARG_MIN: Op =
     ARG_MAX.renamed("ArgMin").kernel(position_kernel::<false>).lowering(|cx| lower_position(cx, Reducer::Min));

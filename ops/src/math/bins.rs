@@ -115,7 +115,8 @@ static BINCOUNT: Op = Op::new("Bincount")
     .shape(|cx| Ok(vec![PartialShape::new([cx.int(1).map(bin_count).transpose()?])]))
     .kernel(|setup| kernel_for!(setup, T: number => Kernel::single(|cx| count_dense::<T>(cx, None, false))))
     .lowering(|cx| lower_counts(cx, None, false))
-    .no_gradient();
+    .no_gradient()
+    .lowered_when_empty();
 
 pub(crate) const BINCOUNT_ATTRS: &[Attr] =
     &[Attr::dtype("Tidx", DTypes::INDEX), WIDE_TYPE, Attr::flag("binary_output", false)];
@@ -200,7 +201,8 @@ static HISTOGRAM: Op = Op::new("HistogramFixedWidth")
         Ok(dispatch!(index, dtype, T => Kernel::single(|cx| count_equal_bins::<T>(cx))))
     })
     .lowering(lower_histogram)
-    .no_gradient();
+    .no_gradient()
+    .lowered_when_empty();
 
 fn count_equal_bins<T: Working>(cx: &KernelContext<'_>) -> Result<Tensor> {
     let [values, bounds] = [0, 1].map(|index| converted(&workers(cx), cx.input(index), DType::F64));

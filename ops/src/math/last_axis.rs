@@ -28,7 +28,8 @@ static NTH_ELEMENT: Op = Op::new("NthElement")
             let chosen = cast(equal(x, expand_dims(y, -1)), x.dtype());
             chosen * expand_dims(grad / reduce_sum(chosen, -1), -1)
         })
-    });
+    })
+    .lowered_when_empty();
 
 fn rows_of<D>(dims: &[D]) -> Result<(&D, &[D])> {
     dims.split_last().ok_or_else(|| error!(InvalidArgument, "a scalar has no rows to rank"))
@@ -78,7 +79,8 @@ static CROSS: Op = Op::new("Cross")
     .gradient(|cx| {
         let grad = cx.upstream(0);
         Ok(vec![cx.if_wanted(0, || cross(cx.input(1), grad)), cx.if_wanted(1, || cross(grad, cx.input(0)))])
-    });
+    })
+    .lowered_when_empty();
 
 fn check_triples(shape: &Shape) -> Result<()> {
     ensure!(shape.last() == Some(&3), FailedPrecondition, "the last axis must have size 3, but the shape is {shape}");

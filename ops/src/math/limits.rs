@@ -25,7 +25,8 @@ static CLIP_BY_VALUE: Op = UNARY
             cx.if_wanted(1, || unbroadcast(select(is_below, grad, 0), low, &x.shape())),
             cx.if_wanted(2, || unbroadcast(select(is_above, grad, 0), high, &x.shape())),
         ])
-    });
+    })
+    .lowered_when_empty();
 
 fn check_limits(shape: &Shape, limits: [&Shape; 2]) -> Result<()> {
     for limit in limits {

@@ -66,7 +66,8 @@ static BATCH_MAT_MUL: Op = BATCH_MAT_MUL_V2
         let (a, b) = (cx.shape(0), cx.shape(1));
         ensure!(are_equal_batches(&a, &b), InvalidArgument, "shapes {a} and {b} are not equal batches of matrices");
         lower_product(cx)
-    });
+    })
+    .lowered_when_empty();
 
 static BATCH_MAT_MUL_V3: Op = BATCH_MAT_MUL_V2
     .renamed("BatchMatMulV3")

@@ -19,7 +19,8 @@ static CUMSUM: Op = Op::new("Cumsum")
     .shape(shapes::unchanged)
     .kernel(|setup| kernel_for!(setup, T: number => scan_kernel(setup, 1, T::ZERO, T::plus)?))
     .lowering(|cx| lower_scan(cx, 0.0, |x, axis| running(x, axis, Reducer::Sum)))
-    .gradient(|cx| Ok(vec![cumsum_with(cx.upstream(0), cx.input(1), ScanOptions::backward(cx)?).into()]));
+    .gradient(|cx| Ok(vec![cumsum_with(cx.upstream(0), cx.input(1), ScanOptions::backward(cx)?).into()]))
+    .lowered_when_empty();
 
 static CUMPROD: Op = CUMSUM
     .renamed("Cumprod")
@@ -138,6 +139,9 @@ fn lower_scan<'b>(
 ) -> Result<hlo::Value<'b>> {
     let ScanOptions { exclusive, reverse } = ScanOptions::of(cx.attrs())?;
     let axis = axis_index(int_of(cx.constant(1)?, "the axis")?, cx.shape(0).rank())?;
+    if cx.shape(0).contains(&0) {
+        return Ok(cx.input(0));
+    }
     let turned = |x: hlo::Value<'b>| if reverse { x.reverse(&[axis]) } else { x };
     Ok(turned(scan(delayed(turned(cx.wide(0)), axis, exclusive.into(), identity), axis)))
 }
@@ -151,6 +155,9 @@ fn delayed(x: hlo::Value<'_>, axis: usize, distance: i64, filler: f64) -> hlo::V
 
 /// Each element combined with those before it. XLA knows such windows, and does not take quadratic time for them.
 pub(crate) fn running(x: hlo::Value<'_>, axis: usize, reducer: Reducer) -> hlo::Value<'_> {
+    if x.is_empty() {
+        return x;
+    }
     let (size, mut windows) = (x.shape()[axis], vec![hlo::Window::UNIT; x.rank()]);
     windows[axis] = hlo::Window { size, padding: [size as i64 - 1, 0], ..hlo::Window::UNIT };
     x.reduce_window(&windows, reducer)

@@ -44,7 +44,8 @@ static TOP_K_V2: Op = Op::new("TopKV2")
         let row_starts = reshape(range(cx.graph(), 0, prod(column), 1) * gather(sizes, last), column);
         let positions = cast(cx.output(1), DType::I32) + row_starts;
         Ok(vec![reshape(unsorted_segment_sum(cx.upstream(0), positions, size(x)), sizes).into()])
-    });
+    })
+    .lowered_when_empty();
 
 static TOP_K: Op = TOP_K_V2.renamed("TopK").inputs(&["input: T"]).outputs(&["values: T", "indices: int32"]).attrs(&[
     Attr::int("k").at_least(0),
@@ -145,6 +146,9 @@ fn lower_top_k<'b>(cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
     let (length, rows) = sizes.split_last().map_or((0, 0), |(&length, rows)| (length, rows.iter().product()));
     check_indexable(length, index_type)?;
     ensure!(i32::try_from(length).is_ok(), Unimplemented, "XLA cannot rank {length} elements");
+    if shape.contains(&0) {
+        return [0, 1].iter().map(|&index| Tensor::try_zeros(cx.output_dtype(index), &shape).map(Item::from)).collect();
+    }
     let matrix = cx.input(0).reshape([rows, length]);
     let positions = sort_key(matrix.widened()).top_k(kept_count(k, length)?);
     Ok([take_from_rows(matrix, positions), positions.convert(index_type)].map(|x| x.reshape(&shape).into()).into())

@@ -25,7 +25,8 @@ pub(super) static SEEDED_MULTINOMIAL: Op = Op::new("StatelessMultinomial")
         Ok(dispatch!(index, dtype, I => Kernel::single(move |cx| sample_classes(cx, &source, |class| class as I))))
     })
     .lowering(lower_classes)
-    .no_gradient();
+    .no_gradient()
+    .lowered_when_empty();
 
 pub(super) static MULTINOMIAL: Op = SEEDED_MULTINOMIAL
     .renamed("Multinomial")
@@ -51,7 +52,8 @@ pub(super) static KEYED_SHUFFLE: Op = Op::new("StatelessShuffle")
         }))
     })
     .lowering(lower_shuffle)
-    .no_gradient();
+    .no_gradient()
+    .lowered_when_empty();
 
 pub(super) static SHUFFLE: Op = KEYED_SHUFFLE
     .renamed("RandomShuffle")

@@ -29,7 +29,8 @@ const BITS: Attr = Attr::dtype_or("dtype", WORDS, DType::U64);
 const SHAPE_TYPE: Attr = Attr::dtype_or("T", DTypes::INDEX, DType::I32);
 const KEYED_SHAPE_TYPE: Attr = Attr::dtype_or("Tshape", DTypes::INDEX, DType::I32);
 
-const DRAW: Op = Op::new("").outputs(&["output: dtype"]).shape(|cx| Ok(vec![cx.as_shape(0)?])).no_gradient();
+const DRAW: Op =
+    Op::new("").outputs(&["output: dtype"]).shape(|cx| Ok(vec![cx.as_shape(0)?])).no_gradient().lowered_when_empty();
 const STATEFUL: Op = DRAW.inputs(&["shape: T"]).attrs(&[SEED, SEED2, FLOAT, SHAPE_TYPE]).stateful();
 const SEEDED: Op = DRAW.inputs(&["shape: T", "seed: Tseed"]).attrs(&[FLOAT, SHAPE_TYPE, SEED_TYPE]);
 const KEYED: Op =

@@ -40,7 +40,8 @@ const COUNTED: Op = Op::new("")
         let fits = ids.concat(&PartialShape::of_rank(rank.saturating_sub(id_rank))).merge(data).is_ok();
         ensure!(fits, InvalidArgument, "shape {data} does not start with that of the segment ids, {ids}");
         Ok(vec![PartialShape::new([cx.int(2).map(segment_count).transpose()?]).concat(&data.skip(id_rank))])
-    });
+    })
+    .lowered_when_empty();
 
 const SORTED: Op = COUNTED.inputs(&["data: T", "segment_ids: Tindices"]).attrs(&[DATA_TYPE, ID_TYPE]).shape(|cx| {
     cx.input(1).with_rank::<1>()?;
