@@ -2,6 +2,7 @@
 
 mod array_ops;
 mod caching;
+mod cases;
 mod closeness;
 mod clusters;
 mod control;

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+pub use super::stacked::{ListFacts, StackLayout, Stacked};
 use super::{Attrs, FromAttr, KernelSetup, Known, Op};
 use crate::graph::OutputInfo;
 use crate::hlo::{Builder, Reducer, Type, Value};
@@ -34,6 +35,10 @@ pub enum Item<'b> {
     Variable(usize),
     /// The parts of a list or an optional.
     Bundle(Rc<[Item<'b>]>),
+    /// The part of a list that is known already.
+    Facts(Rc<ListFacts>),
+    /// The part of a list that holds its items.
+    Stacked(Rc<Stacked<'b>>),
     /// A part that has no value yet, and so no shape.
     Unset,
 }
@@ -47,6 +52,12 @@ impl<'b> From<Value<'b>> for Item<'b> {
 impl From<Tensor> for Item<'_> {
     fn from(tensor: Tensor) -> Self {
         Item::Constant(tensor)
+    }
+}
+
+impl<'b> From<Stacked<'b>> for Item<'b> {
+    fn from(stacked: Stacked<'b>) -> Item<'b> {
+        Item::Stacked(stacked.into())
     }
 }
 
@@ -91,8 +102,6 @@ pub trait Surroundings<'b> {
     fn is_sound(&self) -> Option<Value<'b>>;
     /// Makes a requirement that has failed on one replica fail on all, as an exchange between them needs.
     fn agree(&self);
-    /// How often the innermost loop runs.
-    fn iterations(&self) -> Result<Option<usize>>;
 }
 
 /// A node that is being lowered. The shapes of its inputs are known, and its shape function has accepted them.
@@ -283,12 +292,6 @@ impl<'a, 'b> Lowering<'a, 'b> {
     pub fn all_reduce(&self, value: Value<'b>, groups: &[Vec<usize>], reducer: Reducer) -> Value<'b> {
         self.surroundings.agree();
         value.all_reduce(groups, reducer)
-    }
-
-    /// How often the innermost loop around the node runs, or `None` outside loops. An error must be passed on, as one
-    /// of [`constant`](Lowering::constant) must.
-    pub fn iterations(&self) -> Result<Option<usize>> {
-        self.surroundings.iterations()
     }
 }
 

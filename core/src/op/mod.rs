@@ -9,6 +9,7 @@ pub mod lowering;
 mod registry;
 mod shape_context;
 pub(crate) mod signature;
+mod stacked;
 
 use std::fmt;
 

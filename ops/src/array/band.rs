@@ -7,7 +7,7 @@ use super::view::View;
 use crate::support::prelude::*;
 
 /// The diagonals `lower..=upper`, where 0 is the main one and positive numbers lie above it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Band {
     lower: i64,
     upper: i64,
@@ -25,6 +25,13 @@ impl Alignment {
     pub fn of(attrs: &Attrs) -> Alignment {
         let name = attrs.get::<String>("align").unwrap_or_else(|_| "LEFT_LEFT".into());
         Alignment { left_above: name.starts_with("LEFT"), left_below: name.ends_with("LEFT") }
+    }
+
+    /// Where each diagonal `k` of a matrix of `size` starts in its row, and its length.
+    fn place<'b>(self, k: hlo::Value<'b>, size: &[usize], longest: usize) -> [hlo::Value<'b>; 2] {
+        let length = (k.min(0) + size[0]).min(-k.max(0) + size[1]);
+        let is_left = (k.ge(0) & self.left_above) | (k.le(0) & self.left_below);
+        [is_left.select(k.like(0), -length + longest), length]
     }
 }
 
@@ -102,6 +109,49 @@ impl Band {
     pub fn pack(self, workers: &dyn Workers, align: Alignment, matrices: &Tensor, packed: &mut Tensor) -> Result<()> {
         let mut diagonals = self.diagonals(align, matrices.shape(), packed.shape());
         diagonals.try_for_each(|(in_matrix, in_row)| in_row.copy(workers, packed, matrices, &in_matrix))
+    }
+
+    /// `matrices` with their band replaced, in XLA.
+    pub fn lower_unpack<'b>(
+        self,
+        align: Alignment,
+        packed: hlo::Value<'b>,
+        matrices: hlo::Value<'b>,
+    ) -> hlo::Value<'b> {
+        let shape = matrices.shape();
+        let (batch, size) = shape.split_at(shape.rank() - 2);
+        let [row, column] = [0, 1].map(|axis| matrices.builder().iota(DType::I32, size, axis));
+        let (k, longest) = (column - row, packed.shape()[packed.rank() - 1]);
+        let unpacked = if self == Band::MAIN {
+            packed.expand_dims(batch.len() + usize::from(longest == size[0]))
+        } else {
+            let places = (-k + self.upper) * longest + align.place(k, size, longest)[0] + row.min(column);
+            packed.reshape([batch, &[self.count() * longest]].concat()).take(places, batch.len())
+        };
+        (k.ge(self.lower) & k.le(self.upper)).select(unpacked, matrices)
+    }
+
+    /// The band of `matrices` packed into `shape`, in XLA.
+    pub fn lower_pack<'b>(
+        self,
+        align: Alignment,
+        matrices: hlo::Value<'b>,
+        shape: Shape,
+        padding: hlo::Value<'b>,
+    ) -> hlo::Value<'b> {
+        let (own, longest) = (matrices.shape(), shape[shape.rank() - 1]);
+        let (batch, size) = own.split_at(own.rank() - 2);
+        let cells = matrices.reshape([batch, &[size[0] * size[1]]].concat());
+        if self == Band::MAIN {
+            let diagonal = (0..(longest - 1) * (size[1] + 1) + 1, size[1] + 1);
+            return cells.slice(&Vec::from_iter(batch.iter().map(|&size| (0..size, 1)).chain([diagonal])));
+        }
+        let [row, place] = [0, 1].map(|axis| matrices.builder().iota(DType::I32, [self.count(), longest], axis));
+        let k = -row + self.upper;
+        let [start, length] = align.place(k, size, longest);
+        let step = place - start;
+        let picked = cells.take((step - k.min(0)) * size[1] + step + k.max(0), batch.len());
+        (step.ge(0) & step.lt(length)).select(picked, padding).reshape(shape)
     }
 
     /// Each diagonal of all the matrices: where it lies in them, and where in the packed band.

@@ -1,7 +1,7 @@
 //! Ops that move blocks of the spatial dimensions into the channels or the batch, and back.
 
 use super::ints::{ANY_T, divided, index_type, settled, vector};
-use super::pad::{Margins, grown, interior, margins, padded, shrunk};
+use super::pad::{Margins, edges, grown, interior, margins, padded, shrunk};
 use super::rows::product;
 use super::transpose::permuted;
 use crate::support::prelude::*;
@@ -29,12 +29,14 @@ static SPACE_TO_DEPTH: Op = Op::new("SpaceToDepth")
     .attrs(&[ANY_T, BLOCK_SIZE, Attr::choice_or("data_format", &["NHWC", "NCHW", "NCHW_VECT_C"], "NHWC")])
     .shape(|cx| Ok(vec![DepthBlocks::of(cx.attrs(), Direction::FromSpace)?.result_shape(cx.input(0))?]))
     .kernel(|setup| DepthBlocks::of(setup.attrs(), Direction::FromSpace).map(DepthBlocks::kernel))
+    .lowering(|cx| DepthBlocks::of(cx.attrs(), Direction::FromSpace)?.lower(cx))
     .gradient(|cx| inverse(cx, &DEPTH_TO_SPACE));
 
 static DEPTH_TO_SPACE: Op = SPACE_TO_DEPTH
     .renamed("DepthToSpace")
     .shape(|cx| Ok(vec![DepthBlocks::of(cx.attrs(), Direction::ToSpace)?.result_shape(cx.input(0))?]))
     .kernel(|setup| DepthBlocks::of(setup.attrs(), Direction::ToSpace).map(DepthBlocks::kernel))
+    .lowering(|cx| DepthBlocks::of(cx.attrs(), Direction::ToSpace)?.lower(cx))
     .gradient(|cx| inverse(cx, &SPACE_TO_DEPTH));
 
 #[derive(Clone, Copy)]
@@ -66,6 +68,23 @@ impl DepthBlocks {
         Ok(PartialShape::new(dims))
     }
 
+    /// The shape to see the input in, and the order that its axes then have in the result.
+    fn moves(self, from: &Shape, to: &Shape) -> ([usize; 6], [usize; 6]) {
+        let side = self.side;
+        match (self.direction, self.channel_axis) {
+            (Direction::FromSpace, 3) => ([to[0], to[1], side, to[2], side, from[3]], [0, 1, 3, 2, 4, 5]),
+            (Direction::FromSpace, _) => ([to[0], from[1], to[2], side, to[3], side], [0, 3, 5, 1, 2, 4]),
+            (Direction::ToSpace, 3) => ([to[0], from[1], from[2], side, side, to[3]], [0, 1, 3, 2, 4, 5]),
+            (Direction::ToSpace, _) => ([to[0], side, side, to[1], from[2], from[3]], [0, 3, 4, 1, 5, 2]),
+        }
+    }
+
+    fn lower<'b>(self, cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+        let shape = cx.output_shape(0)?;
+        let (split, order) = self.moves(&cx.shape(0), &shape);
+        Ok(cx.input(0).reshape(split).transpose(&order).reshape(shape))
+    }
+
     fn kernel(self) -> Kernel {
         Kernel::single(move |cx| {
             let x = cx.take_input(0);
@@ -73,13 +92,7 @@ impl DepthBlocks {
             if x.is_empty() {
                 return x.reshape(shape);
             }
-            let (from, to, side) = (x.shape(), &shape, self.side);
-            let (split, order) = match (self.direction, self.channel_axis) {
-                (Direction::FromSpace, 3) => ([to[0], to[1], side, to[2], side, from[3]], [0, 1, 3, 2, 4, 5]),
-                (Direction::FromSpace, _) => ([to[0], from[1], to[2], side, to[3], side], [0, 3, 5, 1, 2, 4]),
-                (Direction::ToSpace, 3) => ([to[0], from[1], from[2], side, side, to[3]], [0, 1, 3, 2, 4, 5]),
-                (Direction::ToSpace, _) => ([to[0], side, side, to[1], from[2], from[3]], [0, 3, 4, 1, 5, 2]),
-            };
+            let (split, order) = self.moves(x.shape(), &shape);
             permuted(&workers(cx), &x.reshape(split)?, &order)?.reshape(shape)
         })
     }
@@ -91,6 +104,7 @@ static SPACE_TO_BATCH_ND: Op = Op::new("SpaceToBatchND")
     .attrs(&[ANY_T, index_type("Tblock_shape"), index_type("Tpaddings")])
     .shape(|cx| static_batch_shape(cx, Direction::FromSpace))
     .kernel(|setup| Ok(batch_kernel(setup, Direction::FromSpace)))
+    .lowering(|cx| lower_batch(cx, Direction::FromSpace))
     .gradient(|cx| inverse(cx, &BATCH_TO_SPACE_ND));
 
 static BATCH_TO_SPACE_ND: Op = Op::new("BatchToSpaceND")
@@ -99,6 +113,7 @@ static BATCH_TO_SPACE_ND: Op = Op::new("BatchToSpaceND")
     .attrs(&[ANY_T, index_type("Tblock_shape"), index_type("Tcrops")])
     .shape(|cx| static_batch_shape(cx, Direction::ToSpace))
     .kernel(|setup| Ok(batch_kernel(setup, Direction::ToSpace)))
+    .lowering(|cx| lower_batch(cx, Direction::ToSpace))
     .gradient(|cx| inverse(cx, &SPACE_TO_BATCH_ND));
 
 static SPACE_TO_BATCH: Op = SPACE_TO_BATCH_ND
@@ -149,35 +164,65 @@ fn static_batch_shape(cx: &ShapeContext<'_>, direction: Direction) -> Result<Vec
     Ok(vec![batch_shape(dims, &block, margins.as_ref(), direction)?])
 }
 
+/// How elements move between space and batch: the padded tensor is seen as `split`, and its axes are put in `order`.
+struct BatchMoves {
+    /// For all axes.
+    margins: Margins,
+    split: Shape,
+    order: Shape,
+    /// The shape of the result, and that before it is cropped.
+    shapes: [Shape; 2],
+}
+
+impl BatchMoves {
+    fn new(input: &Shape, block_shape: &Tensor, paddings: &Tensor, direction: Direction) -> Result<BatchMoves> {
+        let block = block_of(block_shape, input.rank())?;
+        let (count, mut margins) = (block.rank(), margins(paddings, block.rank())?);
+        let dims: Vec<_> = input.iter().map(|&size| Dim::from(size)).collect();
+        let shape = settled(&batch_shape(&dims, &block, Some(&margins), direction)?)?;
+        margins.insert(0, [0, 0]);
+        margins.resize(input.rank(), [0, 0]);
+        let (batch, grid) = if direction == Direction::FromSpace { (input[0], &shape) } else { (shape[0], input) };
+        let (cells, rest) = (&grid[1..=count], if shape.contains(&0) { 0 } else { product(&grid[count + 1..]) });
+        if direction == Direction::FromSpace {
+            let spatial = cells.iter().zip(block.iter()).flat_map(|(&cells, &side)| [cells, side]);
+            let split = [batch].into_iter().chain(spatial).chain([rest]).collect();
+            let (sides, others) = ((1..=count).map(|axis| 2 * axis), (0..=count).map(|axis| 2 * axis + 1));
+            let order = sides.chain([0]).chain(others).collect();
+            return Ok(BatchMoves { margins, split, order, shapes: [shape.clone(), shape] });
+        }
+        let split = [&block[..], &[batch], cells, &[rest]].concat().into();
+        let spatial = (0..count).flat_map(|axis| [count + 1 + axis, axis]);
+        let order = [count].into_iter().chain(spatial).chain([2 * count + 1]).collect();
+        let uncropped = shape.iter().zip(&margins).map(|(size, [before, after])| size + before + after).collect();
+        Ok(BatchMoves { margins, split, order, shapes: [shape, uncropped] })
+    }
+}
+
 fn batch_kernel(setup: &KernelSetup<'_>, direction: Direction) -> Kernel {
     let square = square_block(setup.attrs());
     Kernel::single(move |cx| {
-        let (x, workers) = (cx.input(0), &workers(cx));
-        let block = block_of(square.as_ref().unwrap_or(cx.input(1)), x.rank())?;
-        let (count, mut margins) = (block.rank(), margins(cx.input(cx.input_count() - 1), block.rank())?);
-        let dims: Vec<_> = x.shape().iter().map(|&size| Dim::from(size)).collect();
-        let shape = settled(&batch_shape(&dims, &block, Some(&margins), direction)?)?;
+        let (x, workers, block) = (cx.input(0), &workers(cx), square.as_ref().unwrap_or(cx.input(1)));
+        let BatchMoves { margins, split, order, shapes: [shape, uncropped] } =
+            BatchMoves::new(x.shape(), block, cx.input(cx.input_count() - 1), direction)?;
         if shape.contains(&0) {
-            return Tensor::for_overwrite(x.dtype(), shape);
+            Tensor::for_overwrite(x.dtype(), shape)
+        } else if direction == Direction::FromSpace {
+            permuted(workers, &padded(workers, x, &margins, None)?.reshape(split)?, &order)?.reshape(shape)
+        } else {
+            interior(&uncropped, &margins).read(workers, &permuted(workers, &x.clone().reshape(split)?, &order)?, shape)
         }
-        margins.insert(0, [0, 0]);
-        margins.resize(x.rank(), [0, 0]);
-        let (batch, grid) =
-            if direction == Direction::FromSpace { (x.shape()[0], &shape) } else { (shape[0], x.shape()) };
-        let (cells, rest) = (&grid[1..=count], product(&grid[count + 1..]));
-        if direction == Direction::FromSpace {
-            let spatial = cells.iter().zip(block.iter()).flat_map(|(&cells, &side)| [cells, side]);
-            let split: Shape = [batch].into_iter().chain(spatial).chain([rest]).collect();
-            let (sides, others) = ((1..=count).map(|axis| 2 * axis), (0..=count).map(|axis| 2 * axis + 1));
-            let order: Shape = sides.chain([0]).chain(others).collect();
-            return permuted(workers, &padded(workers, x, &margins, None)?.reshape(split)?, &order)?.reshape(shape);
-        }
-        let split = [&block[..], &[batch], cells, &[rest]].concat();
-        let spatial = (0..count).flat_map(|axis| [count + 1 + axis, axis]);
-        let order: Shape = [count].into_iter().chain(spatial).chain([2 * count + 1]).collect();
-        let uncropped: Shape =
-            shape.iter().zip(&margins).map(|(size, [before, after])| size + before + after).collect();
-        interior(&uncropped, &margins).read(workers, &permuted(workers, &x.clone().reshape(split)?, &order)?, shape)
+    })
+}
+
+fn lower_batch<'b>(cx: &Lowering<'_, 'b>, direction: Direction) -> Result<hlo::Value<'b>> {
+    let block = square_block(cx.attrs()).map_or_else(|| cx.constant(1).cloned(), Ok)?;
+    let BatchMoves { margins, split, order, shapes: [_, uncropped] } =
+        BatchMoves::new(&cx.shape(0), &block, cx.constant(cx.input_count() - 1)?, direction)?;
+    let moved = |x: hlo::Value<'b>| x.reshape(split).transpose(&order).reshape(uncropped);
+    Ok(match direction {
+        Direction::FromSpace => moved(cx.input(0).pad(0, &edges(&margins, 1))),
+        Direction::ToSpace => moved(cx.input(0)).pad(0, &edges(&margins, -1)),
     })
 }
 

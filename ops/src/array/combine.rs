@@ -51,6 +51,22 @@ impl Combine {
         }
     }
 
+    /// The merged element, in XLA.
+    pub fn lower<'b>(self, old: hlo::Value<'b>, new: hlo::Value<'b>) -> hlo::Value<'b> {
+        match (self, old.dtype()) {
+            (Combine::Replace, _) => new,
+            (Combine::Add | Combine::Max, DType::Bool) => old | new,
+            (Combine::Min, DType::Bool) => old & new,
+            (_, DType::Bool) => old.builder().fail(error!(InvalidArgument, "booleans cannot be updated in this way")),
+            (Combine::Add, _) => old + new,
+            (Combine::Sub, _) => old - new,
+            (Combine::Mul, _) => old * new,
+            (Combine::Div, _) => old / new,
+            (Combine::Min, _) => new.lt(old).select(new, old),
+            (Combine::Max, _) => new.gt(old).select(new, old),
+        }
+    }
+
     fn apply_to_numbers<T: Quotient>(self, scatter: &Scatter<'_>, target: &mut Tensor, updates: &Tensor) -> Result<()> {
         match self {
             Combine::Replace => put_rows(target, scatter.rows, scatter.width, updates),

@@ -3,7 +3,7 @@
 use tensorweir_core::NodeBuilder;
 
 use super::band::{Alignment, Band};
-use super::fill::{filled, zeroed};
+use super::fill::{filled, filler, zeroed};
 use super::ints::{ANY_T, settled};
 use super::view::View;
 use super::{expand_dims, ones, zeros_like};
@@ -33,6 +33,14 @@ fn band(cx: &KernelContext<'_>, k: usize) -> Result<Band> {
 
 fn known_band(cx: &ShapeContext<'_>, k: usize) -> Result<Option<Band>> {
     if k < cx.input_count() { cx.constant(k).map(Band::of).transpose() } else { Ok(Some(Band::MAIN)) }
+}
+
+fn lowered_band(cx: &Lowering<'_, '_>, k: usize) -> Result<Band> {
+    if k < cx.input_count() { Band::of(cx.constant(k)?) } else { Ok(Band::MAIN) }
+}
+
+fn lowered_padding<'b>(cx: &Lowering<'_, 'b>, padding: usize) -> Result<hlo::Value<'b>> {
+    if padding < cx.input_count() { filler(cx.input(padding)) } else { Ok(cx.input(0).like(0)) }
 }
 
 /// A tensor of the value in input `padding`, or of zeros if there is no such input.
@@ -79,6 +87,12 @@ static MATRIX_DIAG: Op = Op::new("MatrixDiag")
             Ok(result)
         }))
     })
+    .lowering(|cx| {
+        let size = |index| if index < cx.input_count() { cx.int(index) } else { Ok(-1) };
+        let (band, sizes) = (lowered_band(cx, 1)?, [size(2)?, size(3)?]);
+        let shape = settled(&band.matrix_shape(&cx.shape(0).into(), Some(sizes))?)?;
+        Ok(band.lower_unpack(Alignment::of(cx.attrs()), cx.input(0), lowered_padding(cx, 4)?.broadcast_to(shape)))
+    })
     .gradient(|cx| Ok(vec![band_of(cx, 1, cx.upstream(0)).into()]));
 
 static MATRIX_DIAG_V2: Op = MATRIX_DIAG.renamed("MatrixDiagV2").inputs(&[
@@ -104,6 +118,14 @@ static MATRIX_DIAG_PART: Op = Op::new("MatrixDiagPart")
             Ok(result)
         }))
     })
+    .lowering(|cx| {
+        Ok(lowered_band(cx, 1)?.lower_pack(
+            Alignment::of(cx.attrs()),
+            cx.input(0),
+            cx.output_shape(0)?,
+            lowered_padding(cx, 2)?,
+        ))
+    })
     .gradient(|cx| Ok(vec![with_band(cx, 1, zeros_like(cx.input(0)), cx.upstream(0)).into()]));
 
 static MATRIX_DIAG_PART_V2: Op =
@@ -118,18 +140,28 @@ static MATRIX_SET_DIAG: Op = MATRIX_DIAG
     .kernel(|setup| {
         Ok(aligned_kernel(setup, |cx, align| {
             let band = band(cx, 2)?;
-            let (expected, given) = (band.packed_shape(&cx.input(0).shape().into())?, cx.input(1).shape());
-            ensure!(expected.admits(given), InvalidArgument, "the diagonals must have shape {expected}, not {given}");
+            check_packed(band, cx.input(0).shape(), cx.input(1).shape())?;
             let mut result = cx.take_input(0);
             band.unpack(&workers(cx), align, cx.input(1), &mut result)?;
             Ok(result)
         }))
+    })
+    .lowering(|cx| {
+        let band = lowered_band(cx, 2)?;
+        check_packed(band, &cx.shape(0), &cx.shape(1))?;
+        Ok(band.lower_unpack(Alignment::of(cx.attrs()), cx.input(1), cx.input(0)))
     })
     .gradient(|cx| {
         let grad = cx.upstream(0);
         let outside = cx.if_wanted(0, || with_band(cx, 2, grad, zeros_like(cx.input(1))));
         Ok(vec![outside, cx.if_wanted(1, || band_of(cx, 2, grad))])
     });
+
+fn check_packed(band: Band, matrices: &Shape, given: &Shape) -> Result<()> {
+    let expected = band.packed_shape(&matrices.into())?;
+    ensure!(expected.admits(given), InvalidArgument, "the diagonals must have shape {expected}, not {given}");
+    Ok(())
+}
 
 static MATRIX_SET_DIAG_V2: Op =
     MATRIX_SET_DIAG.renamed("MatrixSetDiagV2").inputs(&["input: T", "diagonal: T", "k: int32"]);
@@ -151,6 +183,11 @@ static DIAG: Op = MATRIX_DIAG
             Ok(result)
         }))
     })
+    .lowering(|cx| {
+        let (x, count) = (cx.input(0), cx.input(0).len());
+        ensure!(x.rank() > 0, InvalidArgument, "the diagonal must not be a scalar");
+        Ok(x.reshape([count]).pad(0, &[[0, 0, count as i64]]).reshape(cx.output_shape(0)?))
+    })
     .gradient(|cx| Ok(vec![cx.upstream(0).apply(&DIAG_PART).output().into()]));
 
 static DIAG_PART: Op = MATRIX_DIAG_PART
@@ -162,6 +199,10 @@ static DIAG_PART: Op = MATRIX_DIAG_PART
             let shape = settled(&repeated_half(&cx.input(0).shape().into())?)?;
             main_diagonal(shape.element_count()?).read(&workers(cx), cx.input(0), shape)
         }))
+    })
+    .lowering(|cx| {
+        let (x, shape) = (cx.input(0), cx.output_shape(0)?);
+        Ok(x.reshape([x.len()]).slice(&[(0..x.len(), shape.element_count()? + 1)]).reshape(shape))
     })
     .gradient(|cx| Ok(vec![cx.upstream(0).apply(&DIAG).output().into()]));
 

@@ -78,7 +78,10 @@ static ZEROS_LIKE: Op = Op::new("ZerosLike")
             dtype => zeroed(&workers(cx), dtype, cx.input(0).shape().clone()),
         }))
     })
-    .lowering_all(|cx| lower_like(cx, 0))
+    .lowering_all(|cx| match cx.output_dtype(0) {
+        DType::Variant => Ok(vec![lists::lower_zeros_like(&cx.items()[0])?]),
+        _ => lower_like(cx, 0),
+    })
     .no_gradient();
 
 static ONES_LIKE: Op = ZEROS_LIKE

@@ -4,7 +4,7 @@ use tensorweir_cpu::Workers;
 
 use super::fill::zeroed;
 use super::ints::{index_tensor, index_type, ints, settled, vector};
-use super::rows::{NO_ROW, Picks, Rows, fetch_rows, product};
+use super::rows::{NO_ROW, Picks, Rows, fetch_rows, product, wide_indices};
 use super::scatter_nd::SCATTER_ND;
 use super::{math, shape_as, squeeze};
 use crate::support::prelude::*;
@@ -40,6 +40,21 @@ impl BadIndices {
         (0..count).try_for_each(|index| locate(index).map(|row| rows.push(row)))?;
         Ok(rows)
     }
+
+    /// In XLA, whether each list of coordinates lies within `sizes`. It gives nothing where they must.
+    pub fn screen<'b>(
+        self,
+        cx: &Lowering<'_, 'b>,
+        points: hlo::Value<'b>,
+        sizes: &[usize],
+    ) -> Result<Option<hlo::Value<'b>>> {
+        let limits = cx.builder().constant(index_tensor(points.dtype(), [sizes.len()], sizes)?);
+        let is_inside = points.ge(0) & points.lt(limits);
+        if self == BadIndices::Fail {
+            cx.require(is_inside, format_args!("some indices are outside {sizes:?}"));
+        }
+        Ok((self == BadIndices::Ignore).then(|| is_inside.reduce(&[points.rank() - 1], Reducer::Min)))
+    }
 }
 
 pub(super) static GATHER_ND: Op = Op::new("GatherNd")
@@ -55,6 +70,7 @@ pub(super) static GATHER_ND: Op = Op::new("GatherNd")
         let policy = BadIndices::of(setup.attrs());
         Ok(Kernel::single(move |cx| slices_at(&workers(cx), cx.input(0), cx.input(1), policy)))
     })
+    .lowering(|cx| lower_slices_at(cx, cx.input(0), BadIndices::of(cx.attrs())))
     .gradient(|cx| Ok(vec![slices_gradient(cx, shape_as(cx.input(0), DType::I64))]));
 
 /// The shape of all the slices of `params` that `indices` name.
@@ -94,6 +110,24 @@ pub(crate) fn slices_at(
     Ok(result)
 }
 
+/// Picks from `params` by input 1.
+pub(crate) fn lower_slices_at<'b>(
+    cx: &Lowering<'_, 'b>,
+    params: hlo::Value<'b>,
+    policy: BadIndices,
+) -> Result<hlo::Value<'b>> {
+    let (points, shape) =
+        (wide_indices(cx.input(1)), settled(&slices_shape(&params.shape().into(), &cx.shape(1).into())?)?);
+    let (depth, leading) = (points.shape()[points.rank() - 1], Vec::from_iter(0..points.rank() - 1));
+    if shape.contains(&0) {
+        return Ok(cx.builder().zeros(params.dtype(), shape));
+    } else if depth == 0 {
+        return Ok(params.broadcast_to(shape));
+    }
+    let (is_inside, slices) = (policy.screen(cx, points, &params.shape()[..depth])?, params.take_nd(points));
+    Ok(is_inside.map_or(slices, |is_inside| is_inside.broadcast_along(shape, &leading).select(slices, 0)))
+}
+
 /// The gradient of picking the slices `cx.input(1)` from a tensor of `int64` `shape`.
 pub(crate) fn slices_gradient<'g>(cx: &GradientContext<'g>, shape: Output<'g>) -> Grad<'g> {
     let (grad, indices) = (cx.upstream(0), math::cast(cx.input(1), DType::I64));
@@ -109,7 +143,28 @@ static UNRAVEL_INDEX: Op = Op::new("UnravelIndex")
     .outputs(&["output: Tidx"])
     .attrs(&[index_type("Tidx")])
     .shape(|cx| Ok(vec![PartialShape::new(cx.input(1).with_rank::<1>()?).concat(cx.input(0))]))
-    .kernel(|_| Ok(Kernel::single(|cx| unravel(cx.input(0), cx.input(1)))));
+    .kernel(|_| Ok(Kernel::single(|cx| unravel(cx.input(0), cx.input(1)))))
+    .lowering(|cx| {
+        let (indices, sizes) = (cx.input(0), cx.input(1));
+        ensure!(indices.rank() <= 1, InvalidArgument, "cannot unravel indices of shape {}", indices.shape());
+        let (coordinates, rest) = lower_unravel(indices, sizes);
+        cx.require(sizes.gt(0), "dims must be positive");
+        cx.require(indices.ge(0) & rest.eq(0), "some index is outside dims");
+        Ok(cx.builder().stack(&coordinates, 0))
+    });
+
+/// The coordinates of row-major positions within the vector `sizes`, and what is left over.
+pub(crate) fn lower_unravel<'b>(
+    mut positions: hlo::Value<'b>,
+    sizes: hlo::Value<'b>,
+) -> (Vec<hlo::Value<'b>>, hlo::Value<'b>) {
+    let mut coordinates = Vec::new();
+    for size in (0..sizes.len()).rev().map(|axis| sizes.at(0, axis)) {
+        coordinates.insert(0, positions % size);
+        positions = positions / size;
+    }
+    (coordinates, positions)
+}
 
 fn unravel(indices: &Tensor, dims: &Tensor) -> Result<Tensor> {
     let sizes = Shape::from_signed(&vector(dims, "dims")?)?;

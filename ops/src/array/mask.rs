@@ -54,6 +54,7 @@ static MATRIX_BAND_PART: Op = Op::new("MatrixBandPart")
     .attrs(&[ANY_T, Attr::dtype_or("Tindex", DTypes::INDEX, DType::I64)])
     .shape(shapes::unchanged)
     .kernel(|setup| dispatch_cells!(setup.attr("T")?, T => Ok(Kernel::single(keep_band::<T>))))
+    .lowering(lower_band)
     .gradient(|cx| Ok(vec![matrix_band_part(cx.upstream(0), cx.input(1), cx.input(2)).into()]));
 
 fn keep_band<T: Element>(cx: &mut KernelContext<'_>) -> Result<Tensor> {
@@ -71,6 +72,20 @@ fn keep_band<T: Element>(cx: &mut KernelContext<'_>) -> Result<Tensor> {
         }
     });
     Ok(x)
+}
+
+fn lower_band<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let &[.., rows, columns] = &cx.shape(0)[..] else {
+        bail!(InvalidArgument, "shape {} holds no matrices", cx.shape(0))
+    };
+    let [row, column] = [0, 1].map(|axis| cx.builder().iota(DType::I32, [rows, columns], axis));
+    let reaches = |index: usize, what, most: usize, distance: hlo::Value<'b>| {
+        let count = cx.input(index).reshape(Shape::SCALAR);
+        cx.require(count.le(most), format_args!("{what} may be {most} at most"));
+        count.lt(0) | distance.le(count.convert(DType::I32))
+    };
+    Ok((reaches(1, "num_lower", rows, row - column) & reaches(2, "num_upper", columns, column - row))
+        .select(cx.input(0), 0))
 }
 
 /// The coordinates of the elements that are true or not zero, as `int64` `[count, rank]`.

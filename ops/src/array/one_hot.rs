@@ -1,9 +1,9 @@
 //! Turning indices into indicator vectors.
 
-use super::fill::filled;
+use super::fill::{filled, filler};
 use super::ints::{ANY_T, ints, settled};
 use super::reshape::inserted;
-use super::rows::product;
+use super::rows::{product, wide_indices};
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&ONE_HOT];
@@ -20,6 +20,16 @@ static ONE_HOT: Op = Op::new("OneHot")
     .kernel(|setup| {
         let axis = setup.attr("axis")?;
         Ok(Kernel::single(move |cx| indicate(cx, axis)))
+    })
+    .lowering(|cx| {
+        ensure!(cx.shape(2).rank() == 0, InvalidArgument, "on_value must be a scalar, but has shape {}", cx.shape(2));
+        let shape = settled(&one_hot_shape(&cx.shape(0).into(), cx.attr("axis")?, Some(cx.int(1)?))?)?;
+        let (axis, indices) = (axis_index(cx.attr("axis")?, shape.rank())?, wide_indices(cx.input(0)));
+        Ok(cx
+            .builder()
+            .iota(indices.dtype(), shape, axis)
+            .eq(indices.expand_dims(axis))
+            .select(cx.input(2), filler(cx.input(3))?))
     })
     .no_gradient();
 

@@ -2,7 +2,7 @@
 
 use tensorweir_cpu::Workers;
 
-use super::fill::{filled, zeroed};
+use super::fill::{filled, filler, zeroed};
 use super::ints::{ANY_T, index_type, ints, settled};
 use super::rows::{product, take_along};
 use super::view::View;
@@ -76,6 +76,11 @@ pub(super) fn padded(
     Ok(result)
 }
 
+/// Margins as XLA's `pad` takes them, to add with a `sign` of 1 or to crop with -1.
+pub(super) fn edges(margins: &[[usize; 2]], sign: i64) -> Vec<[i64; 3]> {
+    margins.iter().map(|&[before, after]| [sign * before as i64, sign * after as i64, 0]).collect()
+}
+
 static PAD: Op = Op::new("Pad")
     .inputs(&["input: T", "paddings: Tpaddings"])
     .outputs(&["output: T"])
@@ -85,6 +90,11 @@ static PAD: Op = Op::new("Pad")
         Ok(Kernel::single(|cx| {
             padded(&workers(cx), cx.input(0), &margins(cx.input(1), cx.input(0).rank())?, cx.inputs().nth(2))
         }))
+    })
+    .lowering(|cx| {
+        let x = cx.input(0);
+        let with = if cx.input_count() > 2 { filler(cx.input(2))? } else { x.like(0) };
+        Ok(x.pad(with, &edges(&margins(cx.constant(1)?, x.rank())?, 1)))
     })
     .gradient(|cx| {
         let before = strided_slice(cx.input(1), (.., 0));
@@ -99,7 +109,7 @@ static MIRROR_PAD: Op = PAD
     .renamed("MirrorPad")
     .attrs(&[ANY_T, index_type("Tpaddings"), MODE])
     .kernel(|setup| {
-        let mirror = Mirror::of(setup)?;
+        let mirror = Mirror::of(setup.attrs())?;
         Ok(Kernel::single(move |cx| {
             let mut x = cx.take_input(0);
             let margins = margins(cx.input(1), x.rank())?;
@@ -113,6 +123,7 @@ static MIRROR_PAD: Op = PAD
             Ok(x)
         }))
     })
+    .lowering(lower_mirror)
     .gradient(|cx| Ok(vec![mirror_gradient(cx, &MIRROR_PAD_GRAD)]));
 
 static MIRROR_PAD_GRAD: Op = PAD
@@ -120,7 +131,7 @@ static MIRROR_PAD_GRAD: Op = PAD
     .attrs(&[Attr::dtype("T", DTypes::NUMBER), index_type("Tpaddings"), MODE])
     .shape(|cx| static_shape(cx, shrunk))
     .kernel(|setup| {
-        let mirror = Mirror::of(setup)?;
+        let mirror = Mirror::of(setup.attrs())?;
         Ok(Kernel::single(move |cx| {
             let mut x = cx.take_input(0);
             let margins = margins(cx.input(1), x.rank())?;
@@ -136,6 +147,7 @@ static MIRROR_PAD_GRAD: Op = PAD
             Ok(x)
         }))
     })
+    .lowering(lower_folded)
     .gradient(|cx| Ok(vec![mirror_gradient(cx, &MIRROR_PAD)]));
 
 fn mirror_gradient<'g>(cx: &GradientContext<'g>, adjoint: &'static Op) -> Grad<'g> {
@@ -157,6 +169,34 @@ fn folded<T: Arithmetic>(x: &Tensor, axis: usize, size: usize, sources: &[usize]
     Ok(result)
 }
 
+fn lower_mirror<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (mirror, shape) = (Mirror::of(cx.attrs())?, cx.shape(0));
+    let margins = margins(cx.constant(1)?, shape.rank())?;
+    mirror.check(&shape, &margins)?;
+    Ok(margins.iter().enumerate().filter(|(_, margin)| **margin != [0, 0]).fold(cx.input(0), |x, (axis, &margin)| {
+        let [before, after] = mirror.originals(shape[axis], margin).map(|range| x.narrow(axis, range).reverse(&[axis]));
+        cx.builder().concatenate(&[before, x, after], axis)
+    }))
+}
+
+fn lower_folded<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (mirror, margins) = (Mirror::of(cx.attrs())?, margins(cx.constant(1)?, cx.shape(0).rank())?);
+    let shape = cx.output_shape(0)?;
+    mirror.check(&shape, &margins)?;
+    Ok(margins.iter().enumerate().filter(|(_, margin)| **margin != [0, 0]).fold(
+        cx.input(0),
+        |x, (axis, &[before, after])| {
+            let (size, end) = (shape[axis], before + shape[axis]);
+            let images = [0..before, end..end + after].into_iter().zip(mirror.originals(size, [before, after]));
+            images.fold(x.narrow(axis, before..end), |sum, (image, original)| {
+                let mut amounts = vec![[0; 3]; shape.rank()];
+                amounts[axis] = [original.start as i64, (size - original.end) as i64, 0];
+                sum + x.narrow(axis, image).reverse(&[axis]).pad(0, &amounts)
+            })
+        },
+    ))
+}
+
 /// Where [`mirror_pad`] puts the mirror.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -168,8 +208,8 @@ pub enum Mirror {
 }
 
 impl Mirror {
-    fn of(setup: &KernelSetup<'_>) -> Result<Mirror> {
-        Ok(if setup.attr::<String>("mode")? == "REFLECT" { Mirror::Reflect } else { Mirror::Symmetric })
+    fn of(attrs: &Attrs) -> Result<Mirror> {
+        Ok(if attrs.get::<String>("mode")? == "REFLECT" { Mirror::Reflect } else { Mirror::Symmetric })
     }
 
     fn skipped(self) -> usize {
@@ -184,9 +224,15 @@ impl Mirror {
     }
 
     /// For each position of the padded dimension, the position that it shows.
-    fn sources(self, size: usize, [before, after]: [usize; 2]) -> Vec<usize> {
+    fn sources(self, size: usize, margin: [usize; 2]) -> Vec<usize> {
+        let [before, after] = self.originals(size, margin);
+        before.rev().chain(0..size).chain(after.rev()).collect()
+    }
+
+    /// The positions that each margin shows, back to front.
+    fn originals(self, size: usize, [before, after]: [usize; 2]) -> [std::ops::Range<usize>; 2] {
         let (first, end) = (self.skipped(), size - self.skipped());
-        (first..first + before).rev().chain(0..size).chain((end - after..end).rev()).collect()
+        [first..first + before, end - after..end]
     }
 }
 

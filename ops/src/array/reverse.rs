@@ -14,16 +14,21 @@ static REVERSE_V2: Op = Op::new("ReverseV2")
     .kernel(|_| {
         Ok(Kernel::single(|cx| reversed(cx, &distinct_axes(&vector(cx.input(1), "axis")?, cx.input(0).rank())?)))
     })
+    .lowering(|cx| Ok(cx.input(0).reverse(&distinct_axes(&vector(cx.constant(1)?, "axis")?, cx.shape(0).rank())?)))
     .gradient(self_adjoint);
 
-static REVERSE: Op = REVERSE_V2.renamed("Reverse").inputs(&["tensor: T", "dims: bool"]).attrs(&[ANY_T]).kernel(|_| {
-    Ok(Kernel::single(|cx| {
-        let (rank, given) = (cx.input(0).rank(), cx.input(1).shape());
-        ensure!(*given == [rank], InvalidArgument, "dims must have shape [{rank}], not {given}");
-        let is_reversed = cx.input(1).as_slice::<bool>()?;
-        reversed(cx, &(0..rank).filter(|&axis| is_reversed[axis]).collect())
-    }))
-});
+static REVERSE: Op = REVERSE_V2
+    .renamed("Reverse")
+    .inputs(&["tensor: T", "dims: bool"])
+    .attrs(&[ANY_T])
+    .kernel(|_| Ok(Kernel::single(|cx| reversed(cx, &flagged_axes(cx.input(1), cx.input(0).rank())?))))
+    .lowering(|cx| Ok(cx.input(0).reverse(&flagged_axes(cx.constant(1)?, cx.shape(0).rank())?)));
+
+fn flagged_axes(dims: &Tensor, rank: usize) -> Result<Shape> {
+    ensure!(*dims.shape() == [rank], InvalidArgument, "dims must have shape [{rank}], not {}", dims.shape());
+    let is_reversed = dims.as_slice::<bool>()?;
+    Ok((0..rank).filter(|&axis| is_reversed[axis]).collect())
+}
 
 fn reversed(cx: &KernelContext<'_>, axes: &Shape) -> Result<Tensor> {
     let (x, shape) = (cx.input(0), cx.input(0).shape());
@@ -63,25 +68,61 @@ static REVERSE_SEQUENCE: Op = REVERSE_V2
             }
             Ok(result)
         }))
-    });
+    })
+    .lowering(lower_reverse_sequence);
+
+fn lower_reverse_sequence<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    let (builder, shape) = (cx.builder(), cx.shape(0));
+    let (time, batch) =
+        (axis_index(cx.attr("seq_dim")?, shape.rank())?, axis_index(cx.attr("batch_dim")?, shape.rank())?);
+    ensure!(time != batch, InvalidArgument, "seq_dim and batch_dim are both {time}");
+    ensure!(cx.shape(1) == [shape[batch]], InvalidArgument, "seq_lengths must have shape [{}]", shape[batch]);
+    cx.require_indices(1, shape[time] + 1, "sequence length")?;
+    let (indexed, along_time) = (vec![time.min(batch), time.max(batch)], usize::from(time > batch));
+    let grid = [shape[indexed[0]], shape[indexed[1]]];
+    let mut coordinates = [0, 1].map(|axis| builder.iota(DType::I32, grid, axis));
+    let (steps, lengths) =
+        (coordinates[along_time], cx.input(1).convert(DType::I32).broadcast_along(grid, &[1 - along_time]));
+    coordinates[along_time] = steps.lt(lengths).select(lengths - 1 - steps, steps);
+    let slice = (0..shape.rank()).map(|axis| if indexed.contains(&axis) { 1 } else { shape[axis] }).collect();
+    let offsets = (0..shape.rank()).filter(|axis| !indexed.contains(axis)).collect();
+    Ok(cx
+        .input(0)
+        .gather(builder.stack(&coordinates, 2), &hlo::Gather { collapsed: indexed.clone(), indexed, slice, offsets }))
+}
 
 static ROLL: Op = REVERSE_V2
     .renamed("Roll")
     .inputs(&["input: T", "shift: Tshift", "axis: Taxis"])
     .attrs(&[ANY_T, Attr::dtype("Tshift", DTypes::INDEX), Attr::dtype("Taxis", DTypes::INDEX)])
     .kernel(|_| Ok(Kernel::single(rolled)))
+    .lowering(lower_roll)
     .gradient(|cx| Ok(vec![roll(cx.upstream(0), -cx.input(1), cx.input(2)).into()]));
+
+fn check_shifts(shifts: &Shape, axes: &Shape) -> Result<()> {
+    ensure!(
+        shifts.rank() <= 1 && shifts == axes,
+        InvalidArgument,
+        "shift {shifts} and axis {axes} must be equal scalars or vectors"
+    );
+    Ok(())
+}
+
+fn lower_roll<'b>(cx: &Lowering<'_, 'b>) -> Result<hlo::Value<'b>> {
+    check_shifts(&cx.shape(1), &cx.shape(2))?;
+    let (shape, axes) = (cx.shape(0), cx.ints(2)?);
+    axes.iter().enumerate().try_fold(cx.input(0), |x, (index, &axis)| {
+        let axis = axis_index(axis, shape.rank())?;
+        let shift = cx.input(1).reshape([axes.len()]).at(0, index) % shape[axis];
+        let mut corner = vec![shift.like(0); shape.rank()];
+        corner[axis] = shift.gt(0).select(-shift + shape[axis], -shift);
+        Ok(cx.builder().concatenate(&[x, x], axis).dynamic_slice(&corner, &shape))
+    })
+}
 
 fn rolled(cx: &mut KernelContext<'_>) -> Result<Tensor> {
     let (mut x, shifts, axes) = (cx.take_input(0), cx.input(1), cx.input(2));
-    let fits = shifts.rank() <= 1 && shifts.shape() == axes.shape();
-    ensure!(
-        fits,
-        InvalidArgument,
-        "shift {} and axis {} must be equal scalars or vectors",
-        shifts.shape(),
-        axes.shape()
-    );
+    check_shifts(shifts.shape(), axes.shape())?;
     let mut totals: Shape = x.shape().iter().map(|_| 0).collect();
     for (shift, axis) in ints(shifts)?.into_iter().zip(ints(axes)?) {
         let axis = axis_index(axis, x.rank())?;

@@ -6,7 +6,7 @@ use super::combine::Combine;
 use super::fill::zeroed;
 use super::gather_nd::{BAD_INDICES_POLICY, BadIndices, GATHER_ND, slices_shape};
 use super::ints::{ANY_T, shape_from};
-use super::rows::product;
+use super::rows::{product, wide_indices};
 use super::{math, shape_as, zeros_like};
 use crate::support::prelude::*;
 
@@ -26,16 +26,72 @@ pub(crate) fn scatter_into(
     if indices.is_empty() && updates.is_empty() {
         return Ok(());
     }
-    let mut points = indices.shape().clone();
+    let [count, depth] = count_and_depth(target.shape(), indices.shape(), updates.shape())?;
+    let rows = policy.rows(indices, count, &target.shape()[..depth])?;
+    combine.apply(workers, target, &rows, updates)
+}
+
+/// The number of slices, and of the coordinates of each.
+fn count_and_depth(target: &Shape, indices: &Shape, updates: &Shape) -> Result<[usize; 2]> {
+    let mut points = indices.clone();
     // As in TensorFlow, a vector is a list of rows here, though it is one point for a gather.
     if points.rank() == 1 {
         points.push(1);
     }
-    let (expected, given) = (slices_shape(&target.shape().into(), &(&points).into())?, updates.shape());
-    ensure!(expected.admits(given), InvalidArgument, "updates must have shape {expected}, not {given}");
+    let expected = slices_shape(&target.into(), &(&points).into())?;
+    ensure!(expected.admits(updates), InvalidArgument, "updates must have shape {expected}, not {updates}");
     let depth = points.remove(points.rank() - 1);
-    let rows = policy.rows(indices, product(&points), &target.shape()[..depth])?;
-    combine.apply(workers, target, &rows, updates)
+    Ok([product(&points), depth])
+}
+
+/// In XLA, the checked operands of a scatter into `target`: a matrix of coordinates, and a slice for each of its rows.
+pub(crate) fn lower_operands<'b>(
+    cx: &Lowering<'_, 'b>,
+    target: &Shape,
+    [indices, updates]: [hlo::Value<'b>; 2],
+    combine: Combine,
+) -> Result<[hlo::Value<'b>; 2]> {
+    if indices.is_empty() && updates.is_empty() {
+        return Ok([cx.builder().zeros(DType::I32, [0, 0]), updates.reshape([&[0], &target[..]].concat())]);
+    }
+    let [count, depth] = count_and_depth(target, &indices.shape(), &updates.shape())?;
+    let points = wide_indices(indices).reshape([count, depth]);
+    let is_inside = BadIndices::of(cx.attrs()).screen(cx, points, &target[..depth])?;
+    let points = is_inside.map_or(points, |is_inside| is_inside.expand_dims(1).select(points, -1));
+    let updates = updates.reshape([&[count], &target[depth..]].concat());
+    Ok(match combine {
+        Combine::Replace if depth == 0 => [points, updates].map(|all| all.narrow(0, count - 1..count)),
+        Combine::Replace => [last_of_equals(points, target), updates],
+        Combine::Div if !updates.dtype().is_float() => {
+            cx.require(updates.ne(0), "integer division by zero");
+            [points, updates]
+        }
+        _ => [points, updates],
+    })
+}
+
+/// A matrix of coordinates within `sizes`, with -1 in each row that comes again, since XLA may write in any order.
+pub(crate) fn last_of_equals<'b>(points: hlo::Value<'b>, sizes: &[usize]) -> hlo::Value<'b> {
+    let (builder, [count, depth]) = (points.builder(), [0, 1].map(|axis| points.shape()[axis]));
+    if count < 2 || depth == 0 {
+        return points;
+    }
+    let coordinate = |axis| points.at(1, axis).convert(DType::I64);
+    let keys = (1..depth).fold(coordinate(0), |key, axis| key * sizes[axis] + coordinate(axis));
+    let sorted = builder.sort(&[keys, builder.iota(DType::I32, [count], 0)], 0, |a, b| a[0].lt(b[0]));
+    let comes_again = sorted[0].narrow(0, 1..count).eq(sorted[0].narrow(0, 0..count - 1));
+    let outdated = comes_again.select(sorted[1].narrow(0, 0..count - 1), -1).expand_dims(1);
+    points.scatter_nd(outdated, points.like(-1).broadcast_to([count - 1, depth]), |_, new| new)
+}
+
+fn lower_into<'b>(
+    cx: &Lowering<'_, 'b>,
+    target: hlo::Value<'b>,
+    first: usize,
+    combine: Combine,
+) -> Result<hlo::Value<'b>> {
+    let [points, updates] = lower_operands(cx, &target.shape(), [cx.input(first), cx.input(first + 1)], combine)?;
+    Ok(target.scatter_nd(points, updates, |old, new| combine.lower(old, new)))
 }
 
 pub(super) static SCATTER_ND: Op = Op::new("ScatterNd")
@@ -50,6 +106,9 @@ pub(super) static SCATTER_ND: Op = Op::new("ScatterNd")
             scatter_into(&workers(cx), &mut result, [cx.input(0), cx.input(1)], Combine::Add, policy)?;
             Ok(result)
         }))
+    })
+    .lowering(|cx| {
+        lower_into(cx, cx.builder().zeros(cx.output_dtype(0), shape_from(cx.constant(2)?)?), 0, Combine::Add)
     })
     .gradient(|cx| Ok(vec![Grad::Absent, slices_of(cx, cx.upstream(0), 0).into()]));
 
@@ -75,26 +134,41 @@ static UPDATE: Op = Op::new("TensorScatterUpdate")
     .attrs(ATTRS)
     .shape(shapes::unchanged)
     .kernel(|setup| merging(setup, Combine::Replace))
+    .lowering(|cx| lower_into(cx, cx.input(0), 1, Combine::Replace))
     .gradient(|cx| {
         let grad = cx.upstream(0);
         let kept = || grad.apply(&UPDATE).input(cx.input(1)).input(zeros_like(cx.input(2))).attrs_like(cx.node());
         Ok(vec![cx.if_wanted(0, || kept().output()), Grad::Absent, cx.if_wanted(2, || slices_of(cx, grad, 1))])
     });
 
-static ADD: Op = UPDATE.renamed("TensorScatterAdd").kernel(|setup| merging(setup, Combine::Add)).gradient(|cx| {
-    let grad = cx.upstream(0);
-    Ok(vec![grad.into(), Grad::Absent, cx.if_wanted(2, || slices_of(cx, grad, 1))])
-});
+static ADD: Op = UPDATE
+    .renamed("TensorScatterAdd")
+    .kernel(|setup| merging(setup, Combine::Add))
+    .lowering(|cx| lower_into(cx, cx.input(0), 1, Combine::Add))
+    .gradient(|cx| {
+        let grad = cx.upstream(0);
+        Ok(vec![grad.into(), Grad::Absent, cx.if_wanted(2, || slices_of(cx, grad, 1))])
+    });
 
-static SUB: Op = UPDATE.renamed("TensorScatterSub").kernel(|setup| merging(setup, Combine::Sub)).gradient(|cx| {
-    let grad = cx.upstream(0);
-    Ok(vec![grad.into(), Grad::Absent, cx.if_wanted(2, || -slices_of(cx, grad, 1))])
-});
+static SUB: Op = UPDATE
+    .renamed("TensorScatterSub")
+    .kernel(|setup| merging(setup, Combine::Sub))
+    .lowering(|cx| lower_into(cx, cx.input(0), 1, Combine::Sub))
+    .gradient(|cx| {
+        let grad = cx.upstream(0);
+        Ok(vec![grad.into(), Grad::Absent, cx.if_wanted(2, || -slices_of(cx, grad, 1))])
+    });
 
-static MIN: Op =
-    UPDATE.renamed("TensorScatterMin").kernel(|setup| merging(setup, Combine::Min)).gradient(extremum_gradient);
+static MIN: Op = UPDATE
+    .renamed("TensorScatterMin")
+    .kernel(|setup| merging(setup, Combine::Min))
+    .lowering(|cx| lower_into(cx, cx.input(0), 1, Combine::Min))
+    .gradient(extremum_gradient);
 
-static MAX: Op = MIN.renamed("TensorScatterMax").kernel(|setup| merging(setup, Combine::Max));
+static MAX: Op = MIN
+    .renamed("TensorScatterMax")
+    .kernel(|setup| merging(setup, Combine::Max))
+    .lowering(|cx| lower_into(cx, cx.input(0), 1, Combine::Max));
 
 /// The values that tie for a cell share its gradient equally.
 fn extremum_gradient<'g>(cx: &GradientContext<'g>) -> Result<Vec<Grad<'g>>> {

@@ -1,7 +1,8 @@
 //! Ops that move many items between a list and the rows of a tensor.
 
-use super::item::{changing, element_shape, reading, resized_like, unset_like, zeros_shaped_like};
+use super::item::{changed, changing, element_shape, reading, resized_like, unset_like, zeros_shaped_like};
 use super::list::{List, item_shape_of, open_shape, spelled_out};
+use super::lowered::{LoweredList, complete};
 use super::pieces::{common_row_shape, concatenated, row, rows_of, split, vector};
 use super::statics::*;
 use crate::array::{concat, reshape, size, unique};
@@ -28,6 +29,7 @@ pub(super) static FROM_TENSOR: Op = MAKER
             Ok(list.into_handle())
         }))
     })
+    .lowering_all(|cx| Ok(LoweredList::from_rows(cx, 1, cx.input(0))?.into_outputs()))
     .gradient(|cx| {
         let stack = cx.upstream(0).apply(&STACK).input(shape_after(cx.input(0), 1)).attrs_like(cx.node());
         Ok(vec![stack.attr("num_elements", cx.input(0).shape().dim(0).to_signed()).output().into()])
@@ -46,6 +48,12 @@ pub(super) static STACK: Op = Op::new("TensorListStack")
             list.stack(cx.input(1))
         })
     })
+    .lowering(|cx| {
+        let list = LoweredList::input(cx)?;
+        let count = cx.attr::<i64>("num_elements")?.try_into().or_else(|_| list.known_len())?;
+        list.require_len(count, count, &format!("the list does not have {count} items"))?;
+        list.rows(count, &list.item_shape(1)?)
+    })
     .gradient(|cx| {
         let grad = cx.upstream(0);
         Ok(vec![grad.apply(&FROM_TENSOR).input(spelled_out(&grad.shape().skip(1))).output().into()])
@@ -62,6 +70,12 @@ pub(super) static GATHER: Op = Op::new("TensorListGather")
             indices.iter().try_for_each(|&index| list.position(index.into()).map(drop))?;
             list.gather(indices.len(), |at| indices[at] as usize, cx.input(2))
         })
+    })
+    .lowering(|cx| {
+        let list = LoweredList::input(cx)?;
+        Ok(list
+            .rows(list.facts.longest, &list.item_shape(2)?)?
+            .take(list.positions(1)?.reshape([cx.input(1).len()]), 0))
     })
     .gradient(|cx| {
         let (mut rows, mut indices) = (cx.upstream(0), reshape(cx.input(1), [-1]));
@@ -86,6 +100,15 @@ static SCATTER: Op = MAKER
             Ok(list.into_handle())
         }))
     })
+    .lowering_all(|cx| {
+        let len = if cx.input_count() > 3 { cx.int(3)? } else { -1 };
+        ensure!(len >= -1, InvalidArgument, "num_elements cannot be {len}");
+        let mut list = LoweredList::new(cx, 2, len.max(0) as usize)?;
+        if len == -1 {
+            list.reach(1)?;
+        }
+        list.scatter(cx.input(0), 1).map(|()| list.into_outputs())
+    })
     .gradient(|cx| Ok(vec![scattered_gradient(cx, cx.input(0), cx.input(1)).into()]));
 
 static SCATTER_V2: Op = SCATTER.renamed("TensorListScatterV2").inputs(&[
@@ -99,6 +122,7 @@ static SCATTER_INTO: Op = CHANGER
     .renamed("TensorListScatterIntoExistingList")
     .inputs(&["input_handle: variant", "tensor: element_dtype", "indices: int32"])
     .kernel(|_| changing(|list, cx| list.scatter(cx.input(1), cx.input(2), MOST_ITEMS)))
+    .lowering_all(|cx| changed(cx, |list| list.reach(2).and_then(|()| list.scatter(cx.input(1), 2))))
     .gradient(|cx| {
         let (rows, indices) = (cx.input(1), cx.input(2));
         let own = cx.if_wanted(1, || scattered_gradient(cx, rows, indices));
@@ -132,6 +156,7 @@ pub(super) static CONCAT: Op = Op::new("TensorListConcat")
             Ok(())
         }))
     })
+    .lowering_all(lower_concat)
     .gradient(|cx| {
         Ok(vec![cx.upstream(0).apply(&SPLIT).input(element_shape(cx.input(0))).input(cx.output(1)).output().into()])
     });
@@ -157,6 +182,21 @@ fn concatenate(list: &List, wanted: &PartialShape, leading_dims: &[i64]) -> Resu
     Ok([concatenated(list.dtype, lengths.as_slice()?, &each, |index| items.get(index))?, lengths])
 }
 
+fn lower_concat<'b>(cx: &Lowering<'_, 'b>) -> Result<Vec<Item<'b>>> {
+    let list = LoweredList::input(cx)?;
+    let wanted = cx.attr("element_shape").or_else(|_| item_shape_of(cx.constant(1)?))?;
+    let (count, mut shape) = (list.known_len()?, complete(&list.held_shape().merge(&wanted)?)?);
+    let (rows, Some(&length)) = (list.rows(count, &shape)?, shape.first()) else {
+        bail!(InvalidArgument, "scalars cannot be concatenated")
+    };
+    if cx.input_count() > 1 && list.facts.has_gaps && list.facts.item_shape.merge(&wanted)?.dim(0).get().is_none() {
+        let is_even = cx.ints(2)?.iter().all(|&own| own == length as i64);
+        ensure!(is_even, Unimplemented, "XLA needs one shape for all items of a list");
+    }
+    shape[0] *= count;
+    Ok(vec![rows.reshape(shape).into(), Tensor::from(vec![length as i64; count]).into()])
+}
+
 static SPLIT: Op = MAKER
     .renamed("TensorListSplit")
     .inputs(&["tensor: element_dtype", "element_shape: shape_type", "lengths: int64"])
@@ -167,6 +207,14 @@ static SPLIT: Op = MAKER
             split(cx.input(0), cx.input(2))?.into_iter().try_for_each(|item| list.push(item))?;
             Ok(list.into_handle())
         }))
+    })
+    .lowering_all(|cx| {
+        let (lengths, mut shape) = (vector::<i64>(cx.constant(2)?, "lengths")?, cx.shape(0));
+        let is_even = !lengths.is_empty() && lengths.iter().all(|&length| length >= 0 && length == lengths[0]);
+        ensure!(is_even && shape.rank() > 0, Unimplemented, "XLA needs one shape for all items of a list");
+        shape[0] = lengths[0] as usize;
+        shape.insert(0, lengths.len());
+        Ok(LoweredList::from_rows(cx, 1, cx.input(0).reshape(shape))?.into_outputs())
     })
     .gradient(|cx| {
         let each = concat(&[cx.graph().constant([-1]), shape_after(cx.input(0), 1)], 0);

@@ -1,6 +1,7 @@
 //! Ops that make lists, measure them, and read or change one item.
 
 use super::list::{List, spelled_out};
+use super::lowered::LoweredList;
 use super::pieces::count_of;
 use super::statics::*;
 use crate::array::zeros_like;
@@ -17,20 +18,30 @@ pub(super) static EMPTY: Op = MAKER
     .kernel(|setup| {
         let dtype = setup.attr("element_dtype")?;
         Ok(Kernel::single(move |cx| {
-            let most = int_of(cx.input(1), "max_num_elements")?;
-            let most_items = (most != -1).then_some(most.max(0) as usize);
-            Ok(List { most_items, ..List::new(dtype, cx.input(0), 0)? }.into_handle())
+            Ok(List { most_items: limit_of(cx.input(1))?, ..List::new(dtype, cx.input(0), 0)? }.into_handle())
         }))
+    })
+    .lowering_all(|cx| {
+        let mut list = LoweredList::new(cx, 0, 0)?;
+        list.facts.limit = limit_of(cx.constant(1)?)?;
+        Ok(list.into_outputs())
     })
     .no_gradient();
 
-pub(super) static RESERVE: Op =
-    EMPTY.renamed("TensorListReserve").inputs(&["element_shape: shape_type", "num_elements: int32"]).kernel(|setup| {
+fn limit_of(max_num_elements: &Tensor) -> Result<Option<usize>> {
+    int_of(max_num_elements, "max_num_elements").map(|most| (most != -1).then_some(most.max(0) as usize))
+}
+
+pub(super) static RESERVE: Op = EMPTY
+    .renamed("TensorListReserve")
+    .inputs(&["element_shape: shape_type", "num_elements: int32"])
+    .kernel(|setup| {
         let dtype = setup.attr("element_dtype")?;
         Ok(Kernel::single(move |cx| {
             Ok(List::new(dtype, cx.input(0), count_of(cx.input(1), "num_elements")?)?.into_handle())
         }))
-    });
+    })
+    .lowering_all(|cx| Ok(LoweredList::new(cx, 0, count_of(cx.constant(1)?, "num_elements")?)?.into_outputs()));
 
 /// A kernel that changes its first input, in place unless something else holds it, and passes it on.
 pub(super) fn changing(
@@ -41,6 +52,15 @@ pub(super) fn changing(
         change(List::of_mut(&mut handle)?, cx)?;
         Ok(handle)
     }))
+}
+
+/// The lowering that goes with [`changing`].
+pub(super) fn changed<'a, 'b>(
+    cx: &'a Lowering<'a, 'b>,
+    change: impl FnOnce(&mut LoweredList<'a, 'b>) -> Result<()>,
+) -> Result<Vec<Item<'b>>> {
+    let mut list = LoweredList::input(cx)?;
+    change(&mut list).map(|()| list.into_outputs())
 }
 
 /// A kernel whose first output is read from a list of the node's `element_dtype`.
@@ -60,6 +80,7 @@ pub(super) static PUSH_BACK: Op = CHANGER
     .renamed("TensorListPushBack")
     .inputs(&["input_handle: variant", "tensor: element_dtype"])
     .kernel(|_| changing(|list, cx| list.push(cx.take_input(1))))
+    .lowering_all(|cx| changed(cx, |list| list.push(&cx.items()[1])))
     .gradient(|cx| {
         let pop = cx.upstream(0).apply(&POP_BACK).input(shape_after(cx.input(1), 0));
         Ok(pop.attrs_like(cx.node()).outputs::<2>().map(Grad::from).into())
@@ -80,6 +101,11 @@ pub(super) static POP_BACK: Op = CHANGER
             Ok(())
         })
     })
+    .lowering_all(|cx| {
+        let mut list = LoweredList::input(cx)?;
+        let item = list.pop(1)?;
+        Ok([list.into_outputs(), vec![item]].concat())
+    })
     .gradient(|cx| {
         let rest = cx.upstream_grad(0).to_dense().unwrap_or_else(|| unset_like(cx.output(0), cx.output(1).dtype()));
         Ok(vec![rest.apply(&PUSH_BACK).input(cx.upstream(1)).output().into()])
@@ -96,6 +122,7 @@ pub(super) static GET_ITEM: Op = Op::new("TensorListGetItem")
             list.read(item.cloned(), cx.input(2), list.items.values())
         })
     })
+    .lowering_all(|cx| LoweredList::input(cx).and_then(|list| Ok(vec![list.get(list.positions(1)?, 2)?])))
     .gradient(|cx| {
         let unset = unset_like(cx.input(0), cx.output(0).dtype());
         Ok(vec![unset.apply(&SET_ITEM).input(cx.input(1)).input(cx.upstream(0)).output().into()])
@@ -113,6 +140,14 @@ pub(super) static SET_ITEM: Op = CHANGER
             let index = int_of(cx.input(1), "index")?;
             let position = if grows && index >= 0 { index as usize } else { list.position(index)? };
             list.set(position, cx.take_input(2))
+        })
+    })
+    .lowering_all(|cx| {
+        changed(cx, |list| {
+            if cx.attr(GROWS)? {
+                list.reach(1)?;
+            }
+            list.set(list.positions(1)?, &cx.items()[2])
         })
     })
     .gradient(|cx| {
@@ -133,6 +168,7 @@ static RESIZE: Op = CHANGER
     .inputs(&["input_handle: variant", "size: int32"])
     .attrs(&[])
     .kernel(|_| changing(|list, cx| count_of(cx.input(1), "size").map(|len| list.items.resize(len))))
+    .lowering_all(|cx| changed(cx, |list| list.resize(count_of(cx.constant(1)?, "size")?)))
     .gradient(|cx| Ok(vec![resized_like(cx.upstream(0), cx.input(0)).into()]));
 
 pub(super) static LENGTH: Op = Op::new("TensorListLength")
@@ -145,6 +181,7 @@ pub(super) static LENGTH: Op = Op::new("TensorListLength")
             Ok(i32::try_from(len).map_err(|_| error!(InvalidArgument, "length {len} does not fit int32"))?.into())
         }))
     })
+    .lowering_all(|cx| Ok(vec![LoweredList::input(cx)?.len]))
     .no_gradient();
 
 static ELEMENT_SHAPE: Op = LENGTH
@@ -159,6 +196,9 @@ static ELEMENT_SHAPE: Op = LENGTH
     .kernel(|setup| {
         let dtype = setup.attr("shape_type")?;
         Ok(Kernel::single(move |cx| spelled_out(&List::of(cx.input(0))?.item_shape).convert(dtype)))
+    })
+    .lowering_all(|cx| {
+        Ok(vec![spelled_out(&LoweredList::input(cx)?.facts.item_shape).convert(cx.output_dtype(0))?.into()])
     });
 
 /// The `element_shape` of a list, as a constant if all of it is known.

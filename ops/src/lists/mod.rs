@@ -7,6 +7,8 @@ mod builder;
 mod bulk;
 mod item;
 mod list;
+mod lowered;
+mod lowered_algebra;
 mod optional;
 pub(crate) mod pieces;
 mod portable;
@@ -16,6 +18,7 @@ mod statics;
 
 pub(crate) use algebra::{add_inputs, add_into, zeros_like};
 pub use builder::TensorList;
+pub(crate) use lowered_algebra::{lower_sum, lower_zeros_like};
 pub(crate) use optional::Optional;
 pub(crate) use portable::register_codecs;
 pub(crate) use statics::same_contents;

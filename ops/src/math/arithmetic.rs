@@ -129,7 +129,12 @@ static ADD_N: Op = Op::new("AddN")
         DType::Variant => Ok(Kernel::single(lists::add_inputs)),
         _ => kernel_for!(setup, T: number => Kernel::single(add_all::<T>)),
     })
-    .lowering(|cx| Ok((1..cx.input_count()).fold(cx.wide(0), |sum, index| sum + cx.wide(index))))
+    .lowering_all(|cx| {
+        Ok(vec![match cx.output_dtype(0) {
+            DType::Variant => lists::lower_sum(cx)?,
+            _ => (1..cx.input_count()).fold(cx.wide(0), |sum, index| sum + cx.wide(index)).into(),
+        }])
+    })
     .gradient(|cx| Ok(vec![cx.upstream_grad(0); cx.input_count()]));
 
 static ACCUMULATE_N: Op = ADD_N.renamed("AccumulateNV2").attrs(&[

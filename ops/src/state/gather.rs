@@ -1,9 +1,9 @@
 //! Reading some rows of a variable. The rest is never shared, so a later update need not copy it.
 
-use super::handle::VARIABLE_SHAPE;
+use super::handle::{VARIABLE_SHAPE, lower_read};
 use super::{Variable, VariableCell};
-use crate::array::gather::{dense_gradient, gathered, gathered_shape, row_gradient};
-use crate::array::gather_nd::{BadIndices, slices_at, slices_gradient, slices_shape};
+use crate::array::gather::{dense_gradient, gathered, gathered_shape, lower_gather, row_gradient};
+use crate::array::gather_nd::{BadIndices, lower_slices_at, slices_at, slices_gradient, slices_shape};
 use crate::array::ints::index_tensor;
 use crate::support::prelude::*;
 
@@ -26,6 +26,9 @@ static RESOURCE_GATHER: Op = Op::new("ResourceGather")
             gathered(&workers(cx), &*VariableCell::of(cx.input(0))?.read(Some(dtype))?, cx.input(1), axis, axis)
         }))
     })
+    .lowering(|cx| {
+        lower_gather(cx, lower_read(cx, cx.output_dtype(0))?, cx.attr("batch_dims")?, cx.attr("batch_dims")?)
+    })
     .gradient(|cx| {
         Ok(vec![match cx.attr("batch_dims")? {
             0 => row_gradient(cx, shape_behind(cx.input(0), DType::I32)),
@@ -45,6 +48,7 @@ static RESOURCE_GATHER_ND: Op = RESOURCE_GATHER
             slices_at(&workers(cx), &value, cx.input(1), BadIndices::Fail)
         }))
     })
+    .lowering(|cx| lower_slices_at(cx, lower_read(cx, cx.output_dtype(0))?, BadIndices::Fail))
     .gradient(|cx| Ok(vec![slices_gradient(cx, shape_behind(cx.input(0), DType::I64))]));
 
 fn shape_behind(handle: Output<'_>, dtype: DType) -> Output<'_> {

@@ -77,13 +77,16 @@ pub static READ_VARIABLE: Op = Op::new("ReadVariableOp")
         let dtype = setup.attr("dtype")?;
         Ok(Kernel::single(move |cx| Ok(VariableCell::of(cx.input(0))?.read(Some(dtype))?.clone())))
     })
-    .lowering(|cx| {
-        let (value, dtype) = (cx.variable(0)?.read()?, cx.output_dtype(0));
-        ensure!(value.dtype() == dtype, InvalidArgument, "the variable holds {}, not {dtype}", value.dtype());
-        Ok(value)
-    })
+    .lowering(|cx| lower_read(cx, cx.output_dtype(0)))
     .gradient(pass_gradient)
     .only_reads();
+
+/// The value of the variable that is the first input, which must be of this type.
+pub(super) fn lower_read<'b>(cx: &Lowering<'_, 'b>, dtype: DType) -> Result<hlo::Value<'b>> {
+    let value = cx.variable(0)?.read()?;
+    ensure!(value.dtype() == dtype, InvalidArgument, "the variable holds {}, not {dtype}", value.dtype());
+    Ok(value)
+}
 
 pub(super) static VAR_IS_INITIALIZED: Op = Op::new("VarIsInitializedOp")
     .inputs(&["resource: resource"])

@@ -1,11 +1,12 @@
 //! Ops that change a part of a variable. All operands are checked first, so a failed update changes nothing.
 
+use super::handle::lower_read;
 use super::{Variable, VariableCell, pass_on_reference};
 use crate::array::Subscripts;
 use crate::array::combine::Combine;
 use crate::array::gather_nd::{BAD_INDICES_POLICY, BadIndices};
 use crate::array::rows::checked_rows;
-use crate::array::scatter_nd::scatter_into;
+use crate::array::scatter_nd::{lower_operands, scatter_into};
 use crate::array::slice_spec::Masks;
 use crate::array::strided_slice::{SLICING_ATTRS, assign_part};
 use crate::array::subscript::subscripted;
@@ -23,14 +24,20 @@ fn changing(change: impl Fn(&KernelContext<'_>, &mut Tensor) -> Result<()> + Sen
     })
 }
 
+/// The shape of the rows of `value` at `indices`, which the updates must have unless they are a scalar.
+fn rows_shape(value: &Shape, indices: &Shape, given: &Shape) -> Result<Shape> {
+    let Some((_, each)) = value.split_first() else { bail!(InvalidArgument, "a scalar has no rows") };
+    let expected: Shape = indices.iter().chain(each).copied().collect();
+    let fits = given.rank() == 0 || *given == expected;
+    ensure!(fits, InvalidArgument, "updates must be a scalar or have shape {expected}, not {given}");
+    Ok(expected)
+}
+
 fn row_kernel(combine: Combine) -> Kernel {
     changing(move |cx, value| {
         let (indices, updates) = (cx.input(1), cx.input(2));
-        let Some((&count, each)) = value.shape().split_first() else { bail!(InvalidArgument, "a scalar has no rows") };
-        let (expected, given) = (indices.shape().iter().chain(each).copied().collect::<Shape>(), updates.shape());
-        let fits = given.rank() == 0 || *given == expected;
-        ensure!(fits, InvalidArgument, "updates must be a scalar or have shape {expected}, not {given}");
-        let rows = checked_rows(indices, count)?;
+        let (given, expected) = (updates.shape(), rows_shape(value.shape(), indices.shape(), updates.shape())?);
+        let rows = checked_rows(indices, value.shape()[0])?;
         if given.rank() > 0 {
             return combine.apply(&workers(cx), value, &rows, updates);
         }
@@ -42,6 +49,30 @@ fn row_kernel(combine: Combine) -> Kernel {
 fn slice_kernel(setup: &KernelSetup<'_>, combine: Combine) -> Kernel {
     let policy = BadIndices::of(setup.attrs());
     changing(move |cx, value| scatter_into(&workers(cx), value, [cx.input(1), cx.input(2)], combine, policy))
+}
+
+fn lower_rows<'b>(cx: &Lowering<'_, 'b>, combine: Combine) -> Result<Vec<Item<'b>>> {
+    let (indices, updates) = (cx.input(1), cx.input(2));
+    let value = lower_read(cx, updates.dtype())?.shape();
+    let rows = updates.broadcast_to(rows_shape(&value, &indices.shape(), &updates.shape())?);
+    lower_slices(
+        cx,
+        [indices.reshape([indices.len()]), rows.reshape([&[indices.len()], &value[1..]].concat())],
+        combine,
+    )
+}
+
+fn lower_slices<'b>(cx: &Lowering<'_, 'b>, operands: [hlo::Value<'b>; 2], combine: Combine) -> Result<Vec<Item<'b>>> {
+    let (variable, value) = (cx.variable(0)?, lower_read(cx, operands[1].dtype())?);
+    let ([points, updates], merge) =
+        (lower_operands(cx, &value.shape(), operands, combine)?, |old, new| combine.lower(old, new));
+    // Without coordinates there is no way to point outside the variable, which is how a failed step leaves it alone.
+    if points.is_empty() {
+        variable.write(value.scatter_nd(points, updates, merge));
+    } else {
+        variable.scatter_nd(points, updates, merge)?;
+    }
+    Ok(cx.reference())
 }
 
 const FOR_RESOURCE: Op = Op::new("").stateful().no_gradient();
@@ -70,11 +101,13 @@ macro_rules! by_rows {
                 .renamed(concat!("Resource", $name))
                 .inputs(&["resource: resource", "indices: Tindices", "updates: dtype"])
                 .attrs(&[Attr::dtype("dtype", allowed($combine)), INDICES])
-                .kernel(|_| Ok(row_kernel($combine))),
+                .kernel(|_| Ok(row_kernel($combine)))
+                .lowering_all(|cx| lower_rows(cx, $combine)),
             FOR_REF
                 .renamed($name)
                 .attrs(&[Attr::dtype("T", allowed($combine)), INDICES, use_locking($combine)])
-                .kernel(|_| Ok(row_kernel($combine))),
+                .kernel(|_| Ok(row_kernel($combine)))
+                .lowering_all(|cx| lower_rows(cx, $combine)),
         ])
     };
 }
@@ -86,11 +119,13 @@ macro_rules! by_slices {
                 .renamed(concat!("Resource", $name))
                 .inputs(&["ref: resource", "indices: Tindices", "updates: T"])
                 .attrs(&[Attr::dtype("T", DTypes::ANY), INDICES, Attr::flag("use_locking", true), BAD_INDICES_POLICY])
-                .kernel(|setup| Ok(slice_kernel(setup, $combine))),
+                .kernel(|setup| Ok(slice_kernel(setup, $combine)))
+                .lowering_all(|cx| lower_slices(cx, [cx.input(1), cx.input(2)], $combine)),
             FOR_REF
                 .renamed($name)
                 .attrs(&[Attr::dtype("T", allowed($combine)), INDICES, use_locking($combine), BAD_INDICES_POLICY])
-                .kernel(|setup| Ok(slice_kernel(setup, $combine))),
+                .kernel(|setup| Ok(slice_kernel(setup, $combine)))
+                .lowering_all(|cx| lower_slices(cx, [cx.input(1), cx.input(2)], $combine)),
         ])
     };
 }
@@ -145,6 +180,11 @@ static RESOURCE_SLICE_ASSIGN: Op = FOR_RESOURCE
     .kernel(|setup| {
         let masks = Masks::of(setup.attrs())?;
         Ok(changing(move |cx, value| assign_part(&workers(cx), &masks.view(value.shape(), cx)?, value, cx.input(4))))
+    })
+    .lowering_all(|cx| {
+        let value = lower_read(cx, cx.attr("T")?)?;
+        cx.variable(0)?.write(Masks::of(cx.attrs())?.part(&value.shape(), None, cx)?.replace(value, cx.input(4)));
+        Ok(cx.reference())
     });
 
 static SLICE_ASSIGN: Op = RESOURCE_SLICE_ASSIGN

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tensorweir_core::graph::FunctionBody;
 use tensorweir_core::op::Item;
 use tensorweir_core::op::lowering::Surroundings;
-use tensorweir_core::{DType, Result, Tensor, ensure};
+use tensorweir_core::{DType, Result, Tensor, bail, ensure};
 use tensorweir_ops::control::truth_of_item;
 
 use super::Translator;
@@ -16,6 +16,8 @@ use crate::plan::{StepGraph, StepNode, Value, lowered_function};
 
 /// The lists of a longer loop get no room in XLA.
 const MOST_COUNTED_ITERATIONS: usize = 1 << 16;
+/// A limit on the length of a list that is higher than this is a formality, and no size to allocate.
+const MOST_ITEMS_OF_ROOM: usize = 1 << 18;
 
 /// A function, cut down to some of its results.
 struct Routine {
@@ -153,7 +155,7 @@ impl<'b> Translator<'_, 'b> {
             regions.push(region.giving(results));
         }
         let results = self.builder.branch(index.value(self.builder), &regions);
-        Ok(self.unbundle(&form.put_together(&mut results.into_iter()), unset.len()))
+        Ok(self.unbundle(&form.into_results(results), unset.len()))
     }
 
     /// The condition is computed before the loop and at the end of its body, where it may have effects and checks. The
@@ -161,9 +163,7 @@ impl<'b> Translator<'_, 'b> {
     fn repeat(&self, node: &StepNode, inputs: &[Item<'b>], is_used: &[bool]) -> Result<Vec<Item<'b>>> {
         let (condition, body, changing) = changing_in_loop(node, is_used)?;
         let exchanges = [&condition, &body].iter().any(|function| has_op(function, "CrossReplicaSum"));
-        let grows_lists = has_op(&body, "TensorListPushBack");
         let (condition, body) = (self.routine(&condition, vec![0], node)?, self.routine(&body, changing, node)?);
-        let iterations = if grows_lists { self.count_iterations(&condition, &body, inputs)? } else { Err(Vec::new()) };
         let with_truth = |mut values: Vec<Item<'b>>| -> Result<_> {
             values.push(truth_of_item(&self.call(&condition, &values, vec![Item::Unset], None)?[0])?);
             // A replica that leaves the loop alone would leave the others waiting for it.
@@ -176,25 +176,33 @@ impl<'b> Translator<'_, 'b> {
         }
         let before = self.state.snapshot();
         let mut form = Form::of(&self.bundle(&first, &before));
-        self.state.loops.borrow_mut().push(iterations);
-        let (mut region, end) = loop {
-            let slot_count = self.state.snapshot().len();
-            let (region, end) = self.builder.region(&form.carried_types(), |carried| {
-                let mut values = self.unbundle(&form.put_together(&mut carried.iter().copied()), count + 1);
-                values.pop();
-                with_truth(self.call(&body, &values, values.clone(), None)?)
-            });
-            let (end, after) = (end?, self.state.snapshot());
-            check_initializes_none(&before, &after)?;
-            if after.len() > slot_count {
-                form = Form::of(&self.bundle(&first, &before));
-            }
-            let end = self.bundle(&end, &after);
-            if !form.admit(&end)? && after.len() == slot_count {
-                break (region, end);
+        let trace = |form: &mut Form<'b>| -> Result<_> {
+            loop {
+                let slot_count = self.state.snapshot().len();
+                let (region, end) = self.builder.region(&form.carried_types(), |carried| {
+                    let mut values = self.unbundle(&form.put_together(&mut carried.iter().copied()), count + 1);
+                    values.pop();
+                    with_truth(self.call(&body, &values, values.clone(), None)?)
+                });
+                let (end, after) = (end?, self.state.snapshot());
+                check_initializes_none(&before, &after)?;
+                if after.len() > slot_count {
+                    *form = Form::of(&self.bundle(&first, &before));
+                }
+                let end = self.bundle(&end, &after);
+                if !form.admit(&end)? && after.len() == slot_count {
+                    return Ok((region, end));
+                }
             }
         };
-        self.state.loops.borrow_mut().pop();
+        let (mut region, mut end) = trace(&mut form)?;
+        if form.lists().iter().any(|(joined, at_start)| joined.longest > **at_start) {
+            self.state.restore(&before);
+            let planned = self.make_room(&mut form, self.count_iterations(&condition, &body, inputs)?)?;
+            (region, end) = trace(&mut form)?;
+            let has_room = form.lists().iter().map(|(joined, _)| joined.longest).eq(planned);
+            ensure!(has_room, Unimplemented, "XLA cannot tell how long the lists of the loop get");
+        }
         let results = self.builder.reopen(&mut region, || form.take_apart(&end, self.builder));
         let goes_on = self.builder.function(&form.carried_types(), |carried| {
             let truth =
@@ -203,9 +211,27 @@ impl<'b> Translator<'_, 'b> {
         });
         let initial = form.take_apart(&self.bundle(&first, &before), self.builder);
         let last = self.builder.repeat(&initial, goes_on, region.giving(results));
-        let mut outputs = self.unbundle(&form.put_together(&mut last.into_iter()), count + 1);
+        let mut outputs = self.unbundle(&form.into_results(last), count + 1);
         outputs.pop();
         Ok(outputs)
+    }
+
+    /// Has each list start the body as long as it can be in the last iteration, if it gains in each what it has in the
+    /// first. Gives the lengths after that.
+    fn make_room(&self, form: &mut Form<'b>, iterations: Result<usize, Vec<usize>>) -> Result<Vec<usize>> {
+        let mut lists = form.lists();
+        for (joined, at_start) in lists.iter_mut().filter(|(joined, at_start)| joined.longest > **at_start) {
+            let gain = joined.longest - **at_start;
+            let reached =
+                iterations.as_ref().ok().map(|count| at_start.saturating_add(gain.saturating_mul(*count.max(&1))));
+            let longest = reached.into_iter().chain(joined.limit).min();
+            let Some(longest) = longest.filter(|&longest| longest <= MOST_ITEMS_OF_ROOM) else {
+                self.state.wanted_feeds.replace(iterations.err().unwrap_or_default());
+                bail!(Unimplemented, "XLA must know how often the loop runs, to make room for its lists");
+            };
+            (joined.longest, **at_start) = (longest, if reached == Some(longest) { longest - gain } else { longest });
+        }
+        Ok(lists.iter().map(|(joined, _)| joined.longest).collect())
     }
 
     /// Follows the values that the condition depends on through the loop, for as long as they are known.

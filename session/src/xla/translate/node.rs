@@ -147,7 +147,7 @@ fn infer(node: &StepNode, inputs: &[Item<'_>]) -> Result<(Outputs, Vec<Known>)> 
             Item::Array(value) => OutputInfo::new(value.dtype(), false)
                 .knowing(value.known_elements().map_or(Known::Nothing, Known::Ints)),
             Item::Variable(_) => OutputInfo::new(DType::Resource, false),
-            Item::Bundle(_) | Item::Unset => OutputInfo::new(DType::Variant, false),
+            _ => OutputInfo::new(DType::Variant, false),
         };
         info.shape = input.shape().map_or(PartialShape::UNKNOWN, Into::into);
         info

@@ -7,7 +7,7 @@ use tensorweir_core::hlo::{Builder, Reducer, Type, Value};
 use tensorweir_core::op::Item;
 use tensorweir_core::op::lowering::Surroundings;
 use tensorweir_core::runtime::ResourceHandle;
-use tensorweir_core::{Error, PartialShape, Result, Tensor, error};
+use tensorweir_core::{Error, PartialShape, Result, Tensor};
 use tensorweir_ops::state::VariableCell;
 
 use crate::xla::VariableFacts;
@@ -24,8 +24,6 @@ pub(super) struct State<'b> {
     agreed: Cell<Option<usize>>,
     pub own_variables: RefCell<Vec<ResourceHandle>>,
     pub failures: RefCell<Vec<Error>>,
-    /// For each loop that is open, how often it runs, or else the feeds that would tell.
-    pub loops: RefCell<Vec<Result<usize, Vec<usize>>>>,
     /// The feeds that would let the node that has failed be lowered.
     pub wanted_feeds: RefCell<Vec<usize>>,
 }
@@ -42,7 +40,6 @@ impl<'b> State<'b> {
             agreed: Cell::new(None),
             own_variables: RefCell::default(),
             failures: RefCell::default(),
-            loops: RefCell::default(),
             wanted_feeds: RefCell::default(),
         }
     }
@@ -133,12 +130,5 @@ impl<'b> Surroundings<'b> for State<'b> {
             self.agreed.set(Some(status.id()));
             self.current.borrow_mut()[0] = status.into();
         }
-    }
-
-    fn iterations(&self) -> Result<Option<usize>> {
-        self.loops.borrow().last().cloned().transpose().map_err(|feeds| {
-            self.wanted_feeds.replace(feeds);
-            error!(Unimplemented, "XLA must know how often the loop runs, to make room for its lists")
-        })
     }
 }
