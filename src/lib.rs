@@ -40,6 +40,7 @@ pub use tensorweir_session::{
     SessionOptions, TensorId, target,
 };
 pub use tensorweir_session::{ConcreteFunction, Function, TensorSpec, run_functions_eagerly};
+pub use tensorweir_train::{fit, layers, losses, metrics};
 
 /// Builders for arithmetic, reductions, linear algebra, shaping and slicing, and control flow.
 pub mod ops {
@@ -67,6 +68,17 @@ pub mod data {
 #[cfg(feature = "distributed")]
 pub mod distributed {
     pub use tensorweir_distributed::*;
+}
+
+/// One program for one device, several cores, or a cluster. Start at [`Strategy`](strategy::Strategy).
+pub mod strategy {
+    #[cfg(feature = "distributed")]
+    pub use tensorweir_distributed::strategy::{best_available, best_available_with, parameter_server, remote, tpu};
+    pub use tensorweir_train::strategy::{
+        Aggregation, Batch, Distributable, DistributedDataset, DistributedIterator, InputContext, PerReplica, ReduceOp,
+        Replica, ShardedTable, Steps, Strategy, SyncOnRead, accelerator, compute_average_loss, for_topology, mirrored,
+        one_device,
+    };
 }
 
 /// Seeing inside a run. Start at [`Tracer`](trace::Tracer).
@@ -99,10 +111,10 @@ pub mod custom {
 pub mod train {
     pub use tensorweir_train::{
         Adadelta, Adagrad, Adam, CheckpointHook, CheckpointReader, Every, Ftrl, GradientDescent, Hook, HookContext,
-        Momentum, MonitorOptions, MonitoredSession, MovingAverage, NanHook, Optimizer, PsStrategy, ReplicaDeviceSetter,
-        RmsProp, Saver, StepCounterHook, StopAtStepHook, SummaryHook, SyncReplicas, SyncReplicasHook,
-        clip_by_global_norm, clip_by_norm, count_step, freeze, global_norm, global_step, latest_checkpoint,
-        load_checkpoint, replica_device_setter, schedule,
+        Momentum, MonitorOptions, MonitoredSession, MovingAverage, MultiOptimizer, NanHook, Optimizer, PsStrategy,
+        ReplicaDeviceSetter, RmsProp, Saver, StepCounterHook, StopAtStepHook, SummaryHook, SyncReplicas,
+        SyncReplicasHook, clip_by_global_norm, clip_by_norm, count_step, freeze, global_norm, global_step,
+        latest_checkpoint, load_checkpoint, replica_device_setter, schedule,
     };
 }
 
@@ -146,6 +158,8 @@ pub mod prelude {
 #[cfg_attr(feature = "distributed", doc = include_str!("../docs/cluster.md"))]
 #[cfg_attr(feature = "distributed", doc = include_str!("../docs/cluster-training.md"))]
 #[doc = include_str!("../docs/xla.md")]
+#[cfg_attr(feature = "distributed", doc = include_str!("../docs/strategies.md"))]
+#[doc = include_str!("../docs/layers.md")]
 #[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/tensorboard.md")]

@@ -19,6 +19,8 @@ mod runtime;
 mod server;
 mod service;
 #[doc(hidden)]
+pub mod strategy;
+#[doc(hidden)]
 pub mod tpu;
 mod worker;
 

@@ -19,8 +19,8 @@ use crate::{ConnectOptions, connect_with, list_devices};
 #[derive(Clone, Debug)]
 pub struct TpuClusterResolver {
     place: Place,
-    local: SessionOptions,
-    remote: ConnectOptions,
+    pub(crate) local: SessionOptions,
+    pub(crate) remote: ConnectOptions,
 }
 
 #[derive(Clone, Debug)]
@@ -72,7 +72,7 @@ impl TpuClusterResolver {
         }
     }
 
-    fn accelerator(&self) -> Result<Accelerator> {
+    pub(crate) fn accelerator(&self) -> Result<Accelerator> {
         if matches!(self.place, Place::Emulated) { Accelerator::emulated_tpu() } else { Accelerator::tpu() }
     }
 }

@@ -30,6 +30,8 @@ use std::sync::{Arc, LazyLock};
 pub use gradients::{Differentiable, gradients, weighted_gradients};
 use tensorweir_core::Graph;
 use tensorweir_core::op::{Op, Registry};
+#[doc(hidden)]
+pub use training::REPEATS_ARE_COPIES;
 
 /// The ops of one family, file by file.
 type Family = &'static [&'static [&'static Op]];

@@ -29,6 +29,8 @@ pub use options::{RunOptions, Scheduling, SessionOptions};
 pub use partial_run::PartialRun;
 pub use pipeline::{Elements, Pipeline};
 pub use plan::{Pass, Placement};
+#[doc(hidden)]
+pub use request::Collector;
 pub use session::Session;
 pub use trace::{Activity, NodeTrace, Trace, Tracer, Transfer};
 pub use xla::{CompiledCluster, CompiledStep, HostOp, Report, compile_for_tpu};

@@ -67,7 +67,8 @@ fn a_check_that_fails_on_one_replica_stops_all() -> Result<()> {
     session.run(&[], g.initializer())?;
     let run = |second: &[i32]| session.run(&[starts[0].feed([0]), starts[1].feed(second)], &ends);
     assert_eq!((run(&[2]).unwrap_err().code(), session.run(&[], total)?), (Code::InvalidArgument, 4.into()));
-    assert!(run(&[0, 0]).unwrap_err().message().contains("int32[1] for replica 0, but int32[2] for replica 1"));
+    let uneven = run(&[0, 0]).unwrap_err();
+    assert!(uneven.message().contains("exchanges values inside"), "{uneven}");
     run(&[0])?;
     assert_eq!(session.run(&[], total)?, 12.into());
     Ok(())

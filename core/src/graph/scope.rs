@@ -1,5 +1,6 @@
 //! Scopes: the names, devices and control dependencies that new nodes get.
 
+use std::any::Any;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -27,6 +28,8 @@ pub(super) struct Scope {
     pub enclosures: Vec<u32>,
     /// Where the function being built keeps its variables.
     pub variable_home: Option<Arc<Device>>,
+    /// What a distribution strategy tells the code inside its scopes.
+    pub context: Option<Arc<dyn Any + Send + Sync>>,
     /// Set inside a scope that was itself a mistake.
     pub poison: Option<Handle>,
 }
@@ -83,6 +86,13 @@ impl Graph {
         let name = name.trim_end_matches('/');
         let _scope = self.enter(|scope| scope.variable_prefix = format!("{}{name}/", scope.variable_prefix));
         self.name_scope(name, build)
+    }
+
+    /// Runs `build` with what [`variable_prefix`](Graph::variable_prefix) has given elsewhere.
+    #[doc(hidden)]
+    pub fn with_variable_prefix<R>(&self, prefix: &str, build: impl FnOnce() -> R) -> R {
+        let _scope = self.enter(|scope| scope.variable_prefix = prefix.to_owned());
+        build()
     }
 
     /// The prefix that the enclosing name scopes give to nodes.
@@ -188,6 +198,18 @@ impl Graph {
     #[doc(hidden)]
     pub fn variable_home(&self) -> Option<Arc<Device>> {
         self.scope.borrow().variable_home.clone()
+    }
+
+    /// Runs `build` with a value that [`context`](Graph::context) gives.
+    #[doc(hidden)]
+    pub fn with_context<R>(&self, context: impl Any + Send + Sync, build: impl FnOnce() -> R) -> R {
+        let _scope = self.enter(|scope| scope.context = Some(Arc::new(context)));
+        build()
+    }
+
+    #[doc(hidden)]
+    pub fn context<T: Any + Clone>(&self) -> Option<T> {
+        self.scope.borrow().context.as_ref()?.downcast_ref().cloned()
     }
 
     #[track_caller]

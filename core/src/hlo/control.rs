@@ -75,4 +75,17 @@ impl<'b> Value<'b> {
         let regions = [reducer.region(builder, self.dtype())];
         builder.op_with_regions("stablehlo.all_reduce", &[self], &regions, &attrs, vec![self.kind()])[0]
     }
+
+    /// The values of all replicas, joined along the first axis.
+    pub fn all_gather(self) -> Value<'b> {
+        let (builder, mut shape) = (self.builder, self.shape());
+        let Some(rows) = shape.first_mut() else { return builder.refuse(format_args!("a scalar has no rows to join")) };
+        *rows *= builder.replicas;
+        if builder.replicas == 1 || self.is_empty() {
+            return self.reshape(shape);
+        }
+        let (count, members) = (builder.replicas, joined(0..builder.replicas));
+        let attrs = format!("all_gather_dim = 0 : i64, replica_groups = dense<[[{members}]]> : tensor<1x{count}xi64>");
+        builder.op("stablehlo.all_gather", &[self], &attrs, Type::new(self.dtype(), shape))
+    }
 }

@@ -293,6 +293,12 @@ impl<'a, 'b> Lowering<'a, 'b> {
         self.surroundings.agree();
         value.all_reduce(groups, reducer)
     }
+
+    /// Like [`all_reduce`](Lowering::all_reduce), joining the values of all replicas along the first axis.
+    pub fn all_gather(&self, value: Value<'b>) -> Value<'b> {
+        self.surroundings.agree();
+        value.all_gather()
+    }
 }
 
 /// A variable, while a program is written.

@@ -15,7 +15,10 @@ pub use branch::{call, cond, switch_case};
 pub use functional::{truth_of, truth_of_item};
 pub use nest::Nest;
 pub use repeat::{LoopOptions, while_loop, while_loop_with};
-pub use replicas::{cross_replica_sum, cross_replica_sum_in_groups, replica_id, replicate};
+pub use replicas::{
+    cross_replica_concat, cross_replica_sum, cross_replica_sum_in_groups, own_rows, replica_id, replicate,
+    replicate_tensors,
+};
 pub use scan::{map_fn, scan};
 use tensorweir_core::{Dim, Output, PartialShape, Result, ensure};
 

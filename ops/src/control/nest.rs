@@ -1,9 +1,14 @@
 //! Structures of tensors, as branches return them and loops carry them.
 
+use std::collections::BTreeMap;
+
 use crate::lists::TensorList;
+use crate::ragged::RaggedTensor;
+use crate::sparse::SparseTensor;
 use crate::support::prelude::*;
 
-/// A tensor, a [`TensorList`], or a tuple, array or `Vec` of such. Implement it to carry a struct of your own.
+/// A tensor, a sparse or ragged one, a [`TensorList`], or a tuple, array, `Vec` or `BTreeMap` of such.
+/// Implement it to carry a struct of your own.
 pub trait Nest<'g>: Sized {
     /// The tensors, in a fixed order.
     fn tensors(&self) -> Vec<Output<'g>>;
@@ -44,6 +49,36 @@ impl<'g> Nest<'g> for TensorList<'g> {
 
     fn with_tensors(&self, next: &mut dyn FnMut() -> Output<'g>) -> Self {
         self.with_handle(next())
+    }
+}
+
+impl<'g> Nest<'g> for SparseTensor<'g> {
+    fn tensors(&self) -> Vec<Output<'g>> {
+        vec![self.indices, self.values, self.dense_shape]
+    }
+
+    fn with_tensors(&self, next: &mut dyn FnMut() -> Output<'g>) -> Self {
+        SparseTensor::of([next(), next(), next()])
+    }
+}
+
+impl<'g> Nest<'g> for RaggedTensor<'g> {
+    fn tensors(&self) -> Vec<Output<'g>> {
+        vec![self.values, self.row_splits]
+    }
+
+    fn with_tensors(&self, next: &mut dyn FnMut() -> Output<'g>) -> Self {
+        RaggedTensor { values: next(), row_splits: next() }
+    }
+}
+
+impl<'g, K: Clone + Ord, N: Nest<'g>> Nest<'g> for BTreeMap<K, N> {
+    fn tensors(&self) -> Vec<Output<'g>> {
+        self.values().flat_map(N::tensors).collect()
+    }
+
+    fn with_tensors(&self, next: &mut dyn FnMut() -> Output<'g>) -> Self {
+        self.iter().map(|(key, item)| (key.clone(), item.with_tensors(next))).collect()
     }
 }
 

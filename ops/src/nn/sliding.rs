@@ -29,6 +29,13 @@ pub enum Padding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spatial<const N: usize>(pub(super) [usize; N]);
 
+impl<const N: usize> Spatial<N> {
+    /// The size for each dimension.
+    pub fn sizes(self) -> [usize; N] {
+        self.0
+    }
+}
+
 impl<const N: usize> From<usize> for Spatial<N> {
     fn from(size: usize) -> Self {
         Spatial([size; N])

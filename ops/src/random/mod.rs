@@ -13,7 +13,7 @@ mod stream;
 
 pub use builders::*;
 pub use rejection::*;
-pub use source::RandomOptions;
 pub(crate) use source::seeded_stream;
+pub use source::{REPLICA_SPREAD, RandomOptions};
 
 pub(crate) static FAMILY: crate::Family = &[choose::OPS, draw::OPS, rejection::OPS, source::OPS];

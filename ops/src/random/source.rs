@@ -20,7 +20,8 @@ pub(super) const BLOCKS_PER_VALUE: u128 = 256;
 
 const SCRAMBLING_KEY: u64 = 0x0246_1e29_3ec8_f720;
 /// Large and odd, so that a replica's key is not that of a neighbouring seed.
-const REPLICA_SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
+#[doc(hidden)]
+pub const REPLICA_SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
 
 pub(super) const PHILOX: i32 = 1;
 const THREEFRY: i32 = 2;

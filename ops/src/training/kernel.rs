@@ -59,13 +59,21 @@ impl Rule {
     }
 }
 
+/// Marks a sparse update in which each repeat of an index has the same gradient, and is not to be applied again. That
+/// lets the gradients of equal indices be summed without a shape that depends on them.
+pub const REPEATS_ARE_COPIES: &str = "_repeats_are_copies";
+
+pub(super) fn repeats_are_copies(setup: &KernelSetup<'_>) -> bool {
+    setup.attrs().value(REPEATS_ARE_COPIES) == Some(&true.into())
+}
+
 pub(super) fn update_kernel(setup: &KernelSetup<'_>, rule: &'static Rule) -> Result<Kernel> {
-    let flag = rule.flag_of(setup)?;
+    let (flag, skips_repeats) = (rule.flag_of(setup)?, repeats_are_copies(setup));
     let dtype: DType = setup.attr("T")?;
     Ok(Kernel::new(move |cx| {
         match dtype {
-            DType::F64 => update(cx, rule, rule.double, flag, dtype)?,
-            _ => update(cx, rule, rule.single, flag, dtype)?,
+            DType::F64 => update(cx, rule, rule.double, flag, skips_repeats, dtype)?,
+            _ => update(cx, rule, rule.single, flag, skips_repeats, dtype)?,
         }
         pass_on_reference(cx)
     }))
@@ -77,6 +85,7 @@ fn update<T: Element + Copy>(
     rule: &Rule,
     arithmetic: Arithmetic<T>,
     flag: bool,
+    skips_repeats: bool,
     dtype: DType,
 ) -> Result<()> {
     let gradient_input = rule.gradient_input();
@@ -104,7 +113,8 @@ fn update<T: Element + Copy>(
         // One row after another, since an index may repeat.
         Some(rows) => {
             let width: usize = shape[1..].iter().product();
-            for (row, gradient) in rows.into_iter().zip(gradient.chunks(width.max(1))) {
+            let (rows, mut seen) = (rows.into_iter().zip(gradient.chunks(width.max(1))), foldhash::HashSet::default());
+            for (row, gradient) in rows.filter(|&(row, _)| !skips_repeats || seen.insert(row)) {
                 let mut state: SmallVec<[_; 4]> =
                     state.iter_mut().map(|all| &mut all[row * width..][..width]).collect();
                 arithmetic(Update { workers: &Serial, state: &mut state, gradient, scalars, flag })?;

@@ -3,7 +3,7 @@
 use hlo::Value;
 use tensorweir_core::op::lowering::Variable;
 
-use super::kernel::{Rule, check_gradient, check_scalar, check_slot};
+use super::kernel::{Rule, check_gradient, check_scalar, check_slot, repeats_are_copies};
 use crate::support::prelude::*;
 
 /// One step on values of one shape, in single precision at least.
@@ -36,7 +36,7 @@ pub(super) fn update<'b>(cx: &Lowering<'_, 'b>, rule: &Rule) -> Result<Vec<Item<
     if let Some(input) = indices {
         cx.require_indices(input, shape[0], "index")?;
         if !gradient.is_empty() {
-            update_rows(&variables, cx.input(input), &step, rule)?;
+            update_rows(&variables, cx.input(input), &step, rule, repeats_are_copies(cx.setup()))?;
         }
     } else {
         let state: Vec<_> = state.iter().map(|value| value.widened()).collect();
@@ -61,13 +61,19 @@ fn read_all<'b>(variables: &[Variable<'_, 'b>], rule: &Rule, dtype: DType) -> Re
 
 /// Sorting brings equal indices together. All rows are stepped at once, and then each repeat is done again from the
 /// result before it, so only repeats cost iterations. The last row of each index is written back.
-fn update_rows<'b>(variables: &[Variable<'_, 'b>], indices: Value<'b>, step: &Step<'_, 'b>, rule: &Rule) -> Result<()> {
+fn update_rows<'b>(
+    variables: &[Variable<'_, 'b>],
+    indices: Value<'b>,
+    step: &Step<'_, 'b>,
+    rule: &Rule,
+    skips_repeats: bool,
+) -> Result<()> {
     let (builder, count) = (indices.builder(), indices.len());
     let positions = builder.iota(DType::I32, [count], 0);
     let sorted = builder.sort(&[indices, positions], 0, |a, b| a[0].lt(b[0]));
     let (indices, gradient) = (sorted[0], step.gradient.take(sorted[1], 0));
     let equals_next = indices.narrow(0, 1..count).eq(indices.narrow(0, 0..count - 1));
-    let is_repeat = equals_next.pad(false, &[[1, 0, 0]]).convert(DType::I32);
+    let is_repeat = (equals_next.pad(false, &[[1, 0, 0]]) & !skips_repeats).convert(DType::I32);
     let repeats = builder.sort(&[is_repeat, positions], 0, |a, b| a[0].gt(b[0]))[1];
 
     let old: Vec<_> = step.state.iter().map(|value| value.take(indices, 0).widened()).collect();

@@ -5,6 +5,7 @@ mod lower;
 mod lowered_rules;
 mod rules;
 
+pub use kernel::REPEATS_ARE_COPIES;
 use kernel::{Rule, update_kernel};
 
 use crate::support::prelude::*;

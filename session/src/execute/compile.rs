@@ -10,7 +10,7 @@ use super::{
     Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Launch, Nested, Profile, Program, StraightLine, Task,
     Transfer, routine,
 };
-use crate::plan::{StepGraph, StepNode, Value};
+use crate::plan::{Replicas, StepGraph, StepNode, Value};
 
 /// A constant that waits for nothing needs no task.
 enum Compiled {
@@ -65,6 +65,12 @@ impl Numbering {
 }
 
 impl Program {
+    /// A replicated computation, with nodes of its own for each replica.
+    pub fn of_each_replica(node: &StepNode, environment: &Environment) -> Result<Arc<Program>> {
+        let step = Replicas::of(node, &environment.planning)?.written_out(&environment.planning)?;
+        Program::compile(step, environment).map(Arc::new)
+    }
+
     pub fn compile(step: StepGraph, environment: &Environment) -> Result<Program> {
         let compile = |(node, is_used): (&StepNode, SmallVec<[bool; 8]>)| {
             compile_node(node, &is_used, environment).map_err(|error| node.source.blame(error, &[]))

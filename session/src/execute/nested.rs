@@ -95,6 +95,11 @@ impl Nested {
             "If" | "StatelessIf" => Kind::If(routines(vec![attrs.get("then_branch")?, attrs.get("else_branch")?])?),
             "Case" | "StatelessCase" => Kind::Case(routines(attrs.get("branches")?)?),
             "While" | "StatelessWhile" => loop_of(node, is_used, environment)?,
+            "WeirReplicate" => Kind::Call(Routine {
+                program: Program::of_each_replica(node, environment)?,
+                args: (0..node.inputs.len()).collect(),
+                results: (0..node.outputs.len()).collect(),
+            }),
             _ => return Ok(None),
         };
         ensure!(

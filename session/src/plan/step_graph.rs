@@ -146,6 +146,21 @@ impl StepNode {
         }
     }
 
+    /// The same node under another name, after `change` has seen its attributes.
+    pub fn copied(&self, name: String, change: impl FnOnce(&mut Attrs)) -> StepNode {
+        let mut attrs = self.attrs().clone();
+        change(&mut attrs);
+        let definition = match &self.definition {
+            Definition::Original(node, _) => {
+                let mut node = Node::clone(node);
+                node.attrs = attrs;
+                Definition::Original(Arc::new(node), name.into())
+            }
+            _ => Definition::Inserted(Box::new((self.op(), name, attrs))),
+        };
+        StepNode { definition, ..self.clone() }
+    }
+
     pub fn is_original(&self) -> bool {
         matches!(self.definition, Definition::Original(..))
     }

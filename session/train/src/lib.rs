@@ -3,8 +3,12 @@
 mod clip;
 mod device_setter;
 mod file_writer;
+pub mod fit;
 mod freeze;
 mod global_step;
+pub mod layers;
+pub mod losses;
+pub mod metrics;
 mod model;
 mod monitored;
 mod moving_average;
@@ -12,6 +16,7 @@ mod optimizer;
 mod saver;
 pub mod schedule;
 mod slots;
+pub mod strategy;
 mod sync_replicas;
 mod tables;
 
@@ -26,7 +31,7 @@ pub use monitored::{
     StopAtStepHook, SummaryHook,
 };
 pub use moving_average::MovingAverage;
-pub use optimizer::{Adadelta, Adagrad, Adam, Ftrl, GradientDescent, Momentum, Optimizer, RmsProp};
+pub use optimizer::{Adadelta, Adagrad, Adam, Ftrl, GradientDescent, Momentum, MultiOptimizer, Optimizer, RmsProp};
 pub use saver::Saver;
 pub use sync_replicas::{SyncReplicas, SyncReplicasHook};
 pub use tensorweir_core::formats::checkpoint::{CheckpointReader, latest_checkpoint, load_checkpoint};

@@ -6,6 +6,8 @@ use tensorweir_core::{Output, Tensor};
 use tensorweir_ops::array;
 use tensorweir_ops::state::{Variable, Variables};
 
+use crate::strategy::spread::{Spread, whole_shape};
+
 /// The slots that one optimizer has made, so that a second update of a variable shares them.
 #[derive(Debug, Default)]
 pub(crate) struct Slots<'g>(RefCell<Vec<(Variable<'g>, Vec<Variable<'g>>)>>);
@@ -14,16 +16,25 @@ impl<'g> Slots<'g> {
     /// The slots of `primary`, made if need be with every element of each at its value in `initial`.
     /// They get TensorFlow's names, `{primary}/{name}`, `{primary}/{name}_1` and so on, so that checkpoints carry over.
     pub fn get_or_fill(&self, primary: Variable<'g>, name: &str, initial: &[f64]) -> Vec<Variable<'g>> {
+        let graph = primary.graph();
         let filled = |&value: &f64| {
-            companion(primary, &format!("{}/{name}", primary.name()), || {
-                let graph = primary.graph();
+            let name = format!("{}/{name}", primary.name());
+            let whole = || {
                 let value = Tensor::from(value).convert(primary.dtype());
                 let value = value.map_or_else(|error| graph.mistake(error), |value| graph.constant(value));
-                match primary.shape().to_shape() {
+                match whole_shape(primary).to_shape() {
                     Some(shape) => array::fill(graph, &shape[..], value),
                     None => array::fill(graph, array::shape(initial_value(primary)), value),
                 }
-            })
+            };
+            let Some(Spread { parts, form }) = Spread::behind(primary.handle()) else {
+                return companion(primary, &name, whole);
+            };
+            let name = graph.name_scope("", || graph.free_name(&name));
+            let create = |name: &str, value| graph.untrained_variable(name, value);
+            graph
+                .colocate_with(primary.handle(), || Spread::new(graph, &name, (form, parts.len()), whole, create))
+                .parts[0]
         };
         self.get_or_make(primary, || initial.iter().map(filled).collect())
     }

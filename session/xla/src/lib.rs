@@ -11,6 +11,7 @@ mod topology;
 mod tpu_compiler;
 
 pub use accelerator::{Accelerator, Compiled, Provenance};
+pub use hardware::has_tpu;
 pub use pjrt::{Buffer, Executable, MemoryUse};
 pub use plugin::{Plugin, Wheel};
 pub use topology::{Core, Topology};

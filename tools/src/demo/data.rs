@@ -92,6 +92,11 @@ impl Examples {
         [self.images.shape()[1], self.images.shape()[2]]
     }
 
+    /// The images as they are stored, and their labels.
+    pub fn arrays(&self) -> (Tensor, Tensor) {
+        (self.images.clone(), self.labels.clone().into())
+    }
+
     /// The chosen images scaled to 0..1, and their labels.
     pub fn batch(&self, chosen: &[usize]) -> Result<[Tensor; 2]> {
         let ([height, width], pixels) = (self.image_size(), self.images.as_bytes()?);

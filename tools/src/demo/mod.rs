@@ -3,6 +3,7 @@
 mod cluster;
 mod data;
 mod model;
+mod replicated;
 mod trainer;
 
 use std::path::{Path, PathBuf};
@@ -40,6 +41,9 @@ pub struct Arguments {
     /// Passes over the training images, those of earlier runs included [default: 8, or 4 for a large data set]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     epochs: Option<u32>,
+    /// Share each batch among replicas, with layers and `fit`. It saves after each epoch
+    #[arg(long, value_name = "NAME", conflicts_with = "ps")]
+    strategy: Option<replicated::Choice>,
     #[command(flatten)]
     cluster: cluster::Arguments,
 }
@@ -55,6 +59,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         return task.run(position).map(|()| ExitCode::SUCCESS);
     }
     let stop = stop_on_signals()?;
+    if let Some(choice) = arguments.strategy {
+        return replicated::run(choice, &data, &logdir, epochs as usize, &stop);
+    }
 
     let graph = tensorweir::graph();
     let model = Model::build(&graph, data.train.image_size(), data.class_count(), total_steps, None)?;

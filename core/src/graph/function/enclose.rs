@@ -68,6 +68,16 @@ impl Graph {
         Ok(self.output_at(Port { node: id, index: 0 }))
     }
 
+    /// Adds a node like `original` to the current closure. `inputs` have the types and shapes of its own.
+    pub fn copy_node<'g>(&'g self, original: Operation<'g>, inputs: &[Output<'g>]) -> Result<Operation<'g>> {
+        let mut node = Node::clone(&self.store.read()[original.id()?]);
+        node.inputs = inputs.iter().map(|input| input.port()).collect::<Result<_>>()?;
+        node.name = self.free_name(node.name.rsplit('/').next().unwrap_or_default()).into();
+        node.enclosure = self.scope.borrow().enclosure();
+        let id = self.store.write().push(node);
+        Ok(self.operation_at(id))
+    }
+
     /// Gives a call, a conditional or a loop more outputs, by replacing its functions with ones that compute more.
     /// Its first outputs must keep their meaning, so that what was built or planned before stays right.
     ///

@@ -65,6 +65,12 @@ impl<'g, E: Structure<'g>> Dataset<'g, E> {
         &self.form
     }
 
+    /// The dataset that another node gives, whose elements are like these.
+    #[doc(hidden)]
+    pub fn with_handle(&self, handle: Output<'g>) -> Dataset<'g, E> {
+        Dataset { handle, ..self.clone() }
+    }
+
     pub(super) fn new(node: NodeBuilder<'g>, form: E, components: Components<'g>) -> Dataset<'g, E> {
         Dataset { handle: declared(node, &components).output(), form, components }
     }
@@ -76,7 +82,7 @@ impl<'g, E: Structure<'g>> Dataset<'g, E> {
 
     #[track_caller]
     pub(super) fn poisoned(&self, error: tensorweir_core::Error) -> Dataset<'g, E> {
-        Dataset { handle: self.graph().mistake(error), ..self.clone() }
+        self.with_handle(self.graph().mistake(error))
     }
 
     #[track_caller]

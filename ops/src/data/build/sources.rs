@@ -77,6 +77,14 @@ impl<'g, const N: usize> Dataset<'g, [Output<'g>; N]> {
     }
 }
 
+impl<'g> Dataset<'g, (Output<'g>, Output<'g>)> {
+    /// Pairs of a row of `features` and its label. Both become constants of the graph, so they go to a remote worker once.
+    #[track_caller]
+    pub fn from_arrays(graph: &'g Graph, features: impl Into<Tensor>, labels: impl Into<Tensor>) -> Self {
+        Dataset::from_tensor_slices(graph, (graph.constant(features), graph.constant(labels)))
+    }
+}
+
 impl<'g> Dataset<'g, Output<'g>> {
     /// The numbers of a range, as `int64` scalars.
     #[track_caller]

@@ -9,7 +9,7 @@ use executable::Ready;
 use parking_lot::Mutex;
 use tensorweir_core::hlo::Type;
 use tensorweir_core::op::KernelContext;
-use tensorweir_core::{Code, DType, Result, Tensor, bail, error};
+use tensorweir_core::{Code, DType, Result, Tensor, error};
 use tensorweir_xla::{Accelerator, Provenance};
 use variables::Variables;
 
@@ -32,6 +32,8 @@ pub(super) struct Launch {
     has_loop: bool,
     cache: Mutex<Cache>,
     watched: OnceLock<Result<Arc<Program>>>,
+    /// For the runs in which the replicas differ in their shapes.
+    uneven: OnceLock<Result<Arc<Program>>>,
 }
 
 struct Cache {
@@ -70,6 +72,7 @@ impl Launch {
             has_loop,
             cache: Mutex::new(cache),
             watched: OnceLock::new(),
+            uneven: OnceLock::new(),
         })
     }
 
@@ -102,7 +105,7 @@ impl Launch {
 
     fn way(&self, inputs: &[Tensor], variables: &Variables<'_>, limits: &Limits) -> Result<Way> {
         let mut cache = self.cache.lock();
-        let mut signature = self.signature(inputs, variables, &cache.is_known)?;
+        let Some(mut signature) = self.signature(inputs, variables, &cache.is_known) else { return self.uneven() };
         if let Some(position) = cache.entries.iter().rposition(|entry| entry.0 == signature) {
             cache.entries[position..].rotate_left(1);
             return cache.entries[cache.entries.len() - 1].1.clone();
@@ -112,7 +115,8 @@ impl Launch {
             match translate(&self.cluster, &signature, &variables.facts(), &self.environment, is_for_cpu) {
                 Err(Obstacle { wanted_feeds, .. }) if !wanted_feeds.is_empty() => {
                     wanted_feeds.into_iter().for_each(|feed| cache.is_known[feed] = true);
-                    signature = self.signature(inputs, variables, &cache.is_known)?;
+                    let Some(wider) = self.signature(inputs, variables, &cache.is_known) else { return self.uneven() };
+                    signature = wider;
                 }
                 outcome => break outcome,
             }
@@ -142,7 +146,13 @@ impl Launch {
         way
     }
 
-    fn signature(&self, inputs: &[Tensor], variables: &Variables<'_>, is_known: &[bool]) -> Result<Signature> {
+    fn uneven(&self) -> Result<Way> {
+        let node = self.cluster.replicated.as_deref().ok_or_else(|| error!(Internal, "there is only one replica"))?;
+        self.uneven.get_or_init(|| Program::of_each_replica(node, &self.environment)).clone().map(Way::Replanned)
+    }
+
+    /// Absent if it is not the same for all replicas.
+    fn signature(&self, inputs: &[Tensor], variables: &Variables<'_>, is_known: &[bool]) -> Option<Signature> {
         let of_replica = |replica: usize| {
             let argument = |(feed, &is_known): (usize, &bool)| match &inputs[self.cluster.input_for(replica, feed)] {
                 handle if handle.dtype() == DType::Resource => Argument::Variable(variables.number_of(feed)),
@@ -154,13 +164,7 @@ impl Launch {
                 variables: variables.types(replica),
             }
         };
-        let first = of_replica(0);
-        let mut others = (1..self.cluster.cores.len()).map(|replica| (replica, of_replica(replica)));
-        if let Some((replica, own)) = others.find(|(_, own)| *own != first) {
-            let (feed, [theirs, own]) = first.difference(&own).unwrap_or_default();
-            bail!(InvalidArgument, "argument {feed} is {theirs} for replica 0, but {own} for replica {replica}");
-        }
-        Ok(first)
+        Some(of_replica(0)).filter(|first| (1..self.cluster.cores.len()).all(|replica| of_replica(replica) == *first))
     }
 
     fn warning(&self, old: &Signature, new: &Signature) -> String {

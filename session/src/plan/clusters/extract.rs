@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tensorweir_core::graph::FunctionBody;
 use tensorweir_core::hlo::Type;
 use tensorweir_core::op::Attrs;
-use tensorweir_core::{DType, PartialShape, Result, ensure};
+use tensorweir_core::{DType, PartialShape, Result};
 
 use super::stages::Stage;
 use super::{Cluster, Level, is_accelerator};
-use crate::plan::{FedTensor, Planning, StepGraph, StepNode, Value, lowered_function, optimize};
+use crate::plan::{FedTensor, Planning, Replicas, StepGraph, StepNode, Value, optimize};
 
 pub(super) fn contract(step: StepGraph, stages: &[Stage], level: Level, planning: &Planning) -> Result<StepGraph> {
     let mut order: Vec<usize> = (0..step.nodes.len()).collect();
@@ -114,6 +113,7 @@ fn launch_of(
         input_names: inputs.iter().map(|&input| name_of(step, input)).collect(),
         cores: vec![device.index().filter(|_| is_accelerator(device)).unwrap_or(0) as usize],
         own_args: None,
+        replicated: None,
         level,
     };
     let mut node =
@@ -133,23 +133,11 @@ fn stand_ins(dtypes: impl Iterator<Item = DType>) -> Result<Vec<FedTensor>> {
 }
 
 fn replicated(node: &StepNode, planning: &Planning) -> Result<StepNode> {
-    let attrs = node.attrs();
-    let (function, cores): (Arc<FunctionBody>, Vec<usize>) = (attrs.get("computation")?, attrs.get("cores")?);
-    let (own_args, types): (usize, Vec<DType>) = (attrs.get("own_args")?, attrs.get("Tin")?);
-    let (args, results) = (function.args().len(), function.results().len());
-    let own_count = own_args.checked_mul(cores.len()).filter(|&count| !cores.is_empty() && count <= types.len());
-    let fits = own_count.is_some_and(|count| types[..count] == types[..own_args].repeat(cores.len()))
-        && node.outputs.len() == results * cores.len()
-        && node.outputs[..] == node.outputs[..results].repeat(cores.len());
-    ensure!(fits, InvalidArgument, "the inputs and outputs are not those of {} replicas", cores.len());
-    function.check_types(
-        &[&types[..own_args], &types[own_args * cores.len()..]].concat(),
-        Some(&node.outputs[..results]),
-    )?;
-    let step = lowered_function(&function, &Vec::from_iter(0..args), &Vec::from_iter(0..results), node, planning)?;
+    let Replicas { step, cores, own_args, .. } = Replicas::of(node, planning)?;
     let input_names = step.feeds.iter().map(FedTensor::name).collect();
-    let (name, own_args) = (node.name().to_owned(), Some(own_args));
-    let cluster = Cluster { name, attrs: Attrs::new(), step, input_names, cores, own_args, level: Level::Function };
+    let (name, own_args, replicated) = (node.name().to_owned(), Some(own_args), Some(Box::new(node.clone())));
+    let level = Level::Function;
+    let cluster = Cluster { name, attrs: Attrs::new(), step, input_names, cores, own_args, replicated, level };
     let mut launch = StepNode::launching(cluster, node.source.clone(), node.outputs.clone(), node.device);
     (launch.inputs, launch.controls) = (node.inputs.clone(), node.controls.clone());
     Ok(launch)

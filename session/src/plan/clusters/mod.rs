@@ -12,7 +12,7 @@ pub(crate) use marks::Marks;
 use tensorweir_core::Result;
 use tensorweir_core::op::{Attrs, Op};
 
-use super::{Planning, StepGraph};
+use super::{Planning, StepGraph, StepNode};
 
 pub(crate) static LAUNCH: Op = Op::new("_XlaLaunch").stateful();
 
@@ -28,6 +28,8 @@ pub(crate) struct Cluster {
     pub cores: Vec<usize>,
     /// For a replicated computation, how many of the first feeds each replica has an input of its own for.
     pub own_args: Option<usize>,
+    /// For a replicated computation, its node.
+    pub replicated: Option<Box<StepNode>>,
     pub level: Level,
 }
 

@@ -24,7 +24,7 @@ struct Body {
     outputs: Vec<Result<Value, Tensor>>,
 }
 
-pub(super) fn inline_calls(step: &mut StepGraph, planning: &Planning) {
+pub(in crate::plan) fn inline_calls(step: &mut StepGraph, planning: &Planning) {
     inline_within(step, planning, &mut { MOST_NODES_PER_STEP });
 }
 

@@ -16,6 +16,7 @@ mod simplify;
 
 pub(super) use dead_nodes::remove_dead_nodes;
 use dump::Dump;
+pub(super) use inline::inline_calls;
 pub use pass::Pass;
 use tensorweir_core::Result;
 
@@ -38,7 +39,7 @@ pub(super) fn optimize(mut step: StepGraph, caller: Option<&StepNode>, planning:
         let is_for_xla = || step.nodes.iter().any(|node| clusters::is_bound_for_xla(node, planning));
         match pass {
             Pass::Identities | Pass::Fold | Pass::Simplify if is_for_xla() => continue,
-            Pass::Inline => inline::inline_calls(&mut step, planning),
+            Pass::Inline => inline_calls(&mut step, planning),
             Pass::Identities => identities::bypass_identities(&mut step),
             Pass::Fold => fold::fold(&mut step, feeds_are_checked, planning),
             Pass::Simplify => simplify::simplify(&mut step, feeds_are_checked),

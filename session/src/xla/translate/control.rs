@@ -11,7 +11,7 @@ use tensorweir_ops::control::truth_of_item;
 use super::Translator;
 use super::form::Form;
 use crate::execute::{changing_in_loop, positions};
-use crate::plan::clusters::has_op;
+use crate::plan::exchanges_values;
 use crate::plan::{StepGraph, StepNode, Value, lowered_function};
 
 /// The lists of a longer loop get no room in XLA.
@@ -162,7 +162,7 @@ impl<'b> Translator<'_, 'b> {
     /// body is translated until it is clear what changes in it, and only that is carried.
     fn repeat(&self, node: &StepNode, inputs: &[Item<'b>], is_used: &[bool]) -> Result<Vec<Item<'b>>> {
         let (condition, body, changing) = changing_in_loop(node, is_used)?;
-        let exchanges = [&condition, &body].iter().any(|function| has_op(function, "CrossReplicaSum"));
+        let exchanges = [&condition, &body].iter().any(|function| exchanges_values(function));
         let (condition, body) = (self.routine(&condition, vec![0], node)?, self.routine(&body, changing, node)?);
         let with_truth = |mut values: Vec<Item<'b>>| -> Result<_> {
             values.push(truth_of_item(&self.call(&condition, &values, vec![Item::Unset], None)?[0])?);

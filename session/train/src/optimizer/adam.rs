@@ -6,7 +6,7 @@ use tensorweir_ops::state::Variable;
 use tensorweir_ops::{basic, math};
 
 use super::optimizer;
-use super::update::{Rule, Update, without_repeats};
+use super::update::{Rule, Update, summed_by_index};
 use crate::slots::companion;
 
 optimizer! {
@@ -44,14 +44,14 @@ impl<'g> Adam<'g> {
         slots: &[Variable<'g>],
         powers: [Output<'g>; 2],
     ) -> Operation<'g> {
-        let IndexedSlices { values, indices, .. } = without_repeats(slices);
+        let IndexedSlices { values, indices, .. } = summed_by_index(slices);
         let m = slots[0].gather(indices) * self.beta1 + values * (1.0 - self.beta1);
         let v = slots[1].gather(indices) * self.beta2 + math::square(values) * (1.0 - self.beta2);
         let step = update.rate * math::sqrt(1 - powers[1]) / (1 - powers[0]) * m / (math::sqrt(v) + self.epsilon);
         let writes = [
             slots[0].scatter_update(indices, m),
             slots[1].scatter_update(indices, v),
-            update.variable.scatter_sub(indices, step),
+            update.variable.scatter_update(indices, update.variable.gather(indices) - step),
         ];
         basic::group(update.variable.graph(), writes)
     }

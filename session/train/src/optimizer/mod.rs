@@ -4,12 +4,14 @@ mod adam;
 mod adaptive;
 mod descent;
 mod ftrl;
+mod multi;
 mod update;
 
 pub use adam::Adam;
 pub use adaptive::{Adadelta, Adagrad, RmsProp};
 pub use descent::{GradientDescent, Momentum};
 pub use ftrl::Ftrl;
+pub use multi::MultiOptimizer;
 use tensorweir_core::op::Grad;
 use tensorweir_core::{Operation, Output, Result, ensure};
 use tensorweir_ops::gradients;
@@ -20,6 +22,7 @@ pub(crate) use update::without_repeats;
 ///
 /// A learning rate is a number, or a scalar tensor such as a [`schedule`](crate::schedule) or a placeholder.
 /// An optimizer adds variables of its own, so take the graph's initializer and make a saver afterwards.
+/// In a strategy's step it sums the gradients of all replicas, and computes a schedule anew for each step.
 pub trait Optimizer<'g> {
     /// A node that takes one step. Variables whose gradient is absent are left alone, and of those whose gradient is
     /// slices, only the rows in the slices change, unless the optimizer says otherwise.

@@ -1,11 +1,15 @@
 //! What all optimizers do around the update of one variable.
 
-use tensorweir_core::graph::Input;
+use std::collections::HashMap;
+
+use tensorweir_core::graph::{Input, NodeId};
 use tensorweir_core::op::{Grad, IndexedSlices};
 use tensorweir_core::wording::listing;
 use tensorweir_core::{NodeBuilder, Operation, Output, Result, bail, ensure};
 use tensorweir_ops::state::Variable;
-use tensorweir_ops::{array, basic, math};
+use tensorweir_ops::{REPEATS_ARE_COPIES, array, basic, math};
+
+use crate::strategy::{Context, Phase, Replica};
 
 pub(super) trait Rule<'g> {
     fn update(&self, update: Update<'g>) -> Operation<'g>;
@@ -31,7 +35,7 @@ pub(super) fn apply_all<'g>(
     learning_rate: &Input<'g>,
     grads: &[(Grad<'g>, Variable<'g>)],
 ) -> Result<Operation<'g>> {
-    let present: Vec<_> = grads.iter().filter(|(grad, _)| !grad.is_absent()).collect();
+    let mut present: Vec<_> = grads.iter().copied().filter(|(grad, _)| !grad.is_absent()).collect();
     let variables: Vec<_> = present.iter().map(|(_, variable)| *variable).collect();
     let Some(graph) = variables.first().map(|variable| variable.graph()) else {
         let names = listing(grads.iter().map(|(_, variable)| format!("{:?}", variable.name())), 5);
@@ -42,7 +46,15 @@ pub(super) fn apply_all<'g>(
         ensure!(dtype.is_float(), InvalidArgument, "variable {name:?} is {dtype}, and cannot be trained");
         ensure!(!variables[..position].contains(variable), InvalidArgument, "variable {name:?} is listed twice");
     }
-    let update = |&&(grad, variable): &&(Grad<'g>, Variable<'g>)| {
+    let phase = Context::of(graph).phase;
+    if phase == Phase::Replica {
+        present = Replica::current(graph).sum_gradients(&present);
+    }
+    let learning_rate = &match learning_rate {
+        Input::Output(rate) if phase != Phase::Across => Input::Output(recomputed(*rate, &mut HashMap::new())?),
+        rate => rate.clone(),
+    };
+    let update = |&(grad, variable): &(Grad<'g>, Variable<'g>)| {
         let scope = format!("update_{}", variable.name());
         let build = || {
             let rate = match learning_rate {
@@ -61,6 +73,38 @@ pub(super) fn apply_all<'g>(
         basic::group(graph, updates.into_iter().chain(last))
     };
     graph.as_caller(|| graph.name_scope(name, build)).check()
+}
+
+/// `value` from reads that are part of the current step. One built outside would be the same for a whole loop of steps.
+fn recomputed<'g>(value: Output<'g>, copies: &mut HashMap<NodeId, Operation<'g>>) -> Result<Output<'g>> {
+    let (graph, node, port) = (value.graph(), value.operation(), value.port()?);
+    if !copies.contains_key(&port.node) {
+        let is_outside = graph.store().read()[port.node].check_not_enclosed().is_ok();
+        let old = if is_outside { node.inputs() } else { Vec::new() };
+        // A back edge of an imported loop then finds the node itself.
+        copies.insert(port.node, node);
+        let new = old.iter().map(|&input| recomputed(input, copies)).collect::<Result<Vec<_>>>()?;
+        if new != old || (is_outside && node.op_type() == "ReadVariableOp") {
+            copies.insert(port.node, graph.copy_node(node, &new)?);
+        }
+    }
+    Ok(copies[&port.node].output(port.index))
+}
+
+/// Gives each index the sum of its rows. For XLA, repeats stay as copies of that sum, so no shape depends on them.
+pub(super) fn summed_by_index(slices: IndexedSlices<'_>) -> IndexedSlices<'_> {
+    let IndexedSlices { values, indices, dense_shape, .. } = slices;
+    if !is_compiled(values) {
+        return without_repeats(slices);
+    }
+    let first = math::searchsorted(math::sort(indices, 0, math::Order::Ascending), indices, math::Side::Left);
+    let sums = math::unsorted_segment_sum(values, first, array::size(indices));
+    IndexedSlices::new(array::gather(sums, first), indices, dense_shape)
+}
+
+fn is_compiled(value: Output<'_>) -> bool {
+    let context = Context::of(value.graph());
+    context.is_compiled && context.phase != Phase::Across
 }
 
 /// Adds up the rows that have the same index, which rules that square a gradient need.
@@ -87,7 +131,7 @@ impl<'g> Update<'g> {
     ) -> NodeBuilder<'g> {
         let gradient = match self.grad {
             Grad::Slices(slices) => {
-                let slices = without_repeats(slices);
+                let slices = summed_by_index(slices);
                 vec![slices.values, slices.indices]
             }
             dense => dense.to_dense().into_iter().collect(),
@@ -95,6 +139,8 @@ impl<'g> Update<'g> {
         let sparse = if gradient.len() > 1 { "Sparse" } else { "" };
         let node =
             self.variable.graph().node_of(&format!("Resource{sparse}Apply{rule}")).attr("T", self.variable.dtype());
+        let node =
+            if gradient.len() > 1 && is_compiled(self.rate) { node.attr(REPEATS_ARE_COPIES, true) } else { node };
         let handles = std::iter::once(&self.variable).chain(slots).map(|variable| variable.handle());
         handles.chain([before, &gradient, after].concat()).fold(node, NodeBuilder::input)
     }

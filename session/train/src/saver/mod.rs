@@ -17,6 +17,7 @@ use tensorweir_session::Session;
 
 use crate::global_step::COORDINATION;
 use crate::model::objects::keys_by_name;
+use crate::strategy::spread;
 use nodes::{Nodes, State};
 
 /// Saves and restores a set of variables. It does not borrow the graph.
@@ -90,7 +91,7 @@ impl Saver {
             variable.handle().check()?;
             let (shape, slice) = match variable.saved_slice() {
                 Some((_, slice)) => (slice.full_shape().into(), slice.to_string()),
-                None => (variable.shape(), String::new()),
+                None => (spread::whole_shape(*variable), String::new()),
             };
             Ok(Entry { key: AsRef::<str>::as_ref(key).to_owned(), dtype: variable.dtype(), shape, slice })
         };
@@ -120,7 +121,8 @@ impl Saver {
         let state = State { variables: variables.iter().map(|&(_, variable)| variable).collect(), iterators, tables };
         let build = || nodes::build(graph, &state, &entries);
         let nodes = graph.as_caller(|| graph.init_scope(|| graph.name_scope("save", build)))?;
-        let handles = state.variables.iter().map(|variable| variable.handle().endpoint()).collect::<Result<_>>()?;
+        let parts = state.variables.iter().flat_map(|&variable| spread::parts(variable));
+        let handles = parts.map(|part| part.handle().endpoint()).collect::<Result<_>>()?;
         Ok(Saver { nodes, handles, entries, max_to_keep: Some(5) })
     }
 
@@ -274,7 +276,7 @@ pub(crate) fn global_variables(graph: &Graph) -> Vec<Variable<'_>> {
 
 fn keyed<'g>(variables: &[Variable<'g>]) -> Vec<(String, Variable<'g>)> {
     let key = |variable: Variable<'g>| variable.saved_slice().map_or_else(|| variable.name(), |(whole, _)| whole);
-    variables.iter().map(|&variable| (key(variable), variable)).collect()
+    spread::wholes(variables).into_iter().map(|variable| (key(variable), variable)).collect()
 }
 
 /// A folder stands for its latest checkpoint.

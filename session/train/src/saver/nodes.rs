@@ -6,6 +6,7 @@ use tensorweir_ops::data::SavedIterator;
 use tensorweir_ops::state::Variable;
 
 use super::Entry;
+use crate::strategy::spread::{assign_whole, read_whole};
 use crate::tables::{contents, refill};
 
 /// What a saver keeps. Its entries are in this order, with two for each table.
@@ -74,7 +75,7 @@ impl<'g> Task<'g> {
 pub(super) fn build<'g>(graph: &'g Graph, state: &State<'_, 'g>, entries: &[Entry]) -> Result<Nodes> {
     let State { variables, iterators, tables } = state;
     let prefix = basic::placeholder_with_default("prefix", graph.constant("model"), PartialShape::SCALAR);
-    let mut values: Vec<_> = variables.iter().map(|variable| variable.read()).collect();
+    let mut values: Vec<_> = variables.iter().map(|&variable| read_whole(variable)).collect();
     values.extend(iterators.iter().map(|iterator| iterator.position()));
     for &table in *tables {
         values.extend(contents(table)?);
@@ -116,7 +117,7 @@ pub(super) fn build<'g>(graph: &'g Graph, state: &State<'_, 'g>, entries: &[Entr
     let mut checks = if tasks.len() > 1 { vec![basic::group(graph, reads)] } else { Vec::new() };
     checks.extend(iterators.iter().zip(positions).map(|(iterator, &position)| iterator.restore(position)));
     let restore = graph.control_dependencies(checks, || {
-        let assigned = variables.iter().zip(stored).map(|(variable, &value)| variable.assign(value));
+        let assigned = variables.iter().zip(stored).map(|(&variable, &value)| assign_whole(variable, value));
         let filled = tables.iter().zip(columns.chunks_exact(2)).map(|(&table, pair)| refill(table, pair[0], pair[1]));
         basic::group(graph, assigned.chain(filled))
     });
