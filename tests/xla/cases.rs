@@ -34,8 +34,14 @@ impl<'g> Cases<'g> {
         self.fed(Tensor::from_vec(shape, (0..shape.iter().product()).map(value).collect()).unwrap())
     }
 
+    /// Up to 1009 numbers without ties.
+    pub fn distinct(&self, shape: &[usize]) -> Output<'g> {
+        let values = (0..shape.iter().product()).map(|index: usize| (index * 389 % 1009) as f32 / 256.0 - 2.0);
+        self.fed(Tensor::from_vec(shape, values.collect()).unwrap())
+    }
+
     pub fn plain(&self, op: &str, inputs: &[Output<'g>], attrs: &[(&'static str, AttrValue)]) -> Vec<Output<'g>> {
-        let node = inputs.iter().fold(self.g.node_of(op), |node, &input| node.input(input));
+        let node = inputs.iter().fold(self.g.node_of(op).named(op.trim_start_matches('_')), |node, &input| node.input(input));
         let outputs = attrs.iter().fold(node, |node, (name, value)| node.attr(name, value.clone())).all_outputs();
         self.fetches.borrow_mut().extend(&outputs);
         outputs

@@ -30,6 +30,22 @@ fn convolutions() {
 
 #[test]
 #[ignore = "needs the CPU plugin"]
+fn the_first_of_equal_maxima_wins_on_a_cpu() {
+    check(|c| {
+        let (nan, low) = (f32::NAN, f32::NEG_INFINITY);
+        let odd = [low, low, 1.0, low, low, nan, 3.0, nan, nan, nan, 2.0, 2.0, 0.0, 5.0, 1.0];
+        for size in [[1, 3, 2, 1], [1, 9, 40, 1]] {
+            let window = attrs![ksize = size, strides = [1, 2, 1, 1], padding = "SAME"];
+            for x in [c.any(&[2, 5, 4, 3]), c.fed(Tensor::from_slice([1, 5, 3, 1], &odd).unwrap())] {
+                c.layer("MaxPoolWithArgmax", &[x], window);
+                c.layer("MaxPool", &[x], window);
+            }
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the CPU plugin"]
 fn pooling() {
     check_both_forms(|c| {
         let windows = [
@@ -40,23 +56,17 @@ fn pooling() {
             ([1, 1, 1, 2], [1, 1, 1, 2], "VALID", "NHWC"),
         ];
         for (size, strides, padding, format) in windows {
-            let x = c.any(&[2, 7, 9, 4]);
+            let x = c.distinct(&[2, 7, 9, 4]);
             let window = attrs![ksize = size, strides = strides, padding = padding, data_format = format];
             c.layer("AvgPool", &[x], window);
             c.layer("MaxPool", &[x], window);
             c.plain("MaxPoolGradGrad", &[x, c.plain("MaxPool", &[x], window)[0], c.any(&[2, 7, 9, 4])], window);
         }
-        let window = attrs![ksize = [1, 3, 2, 1], strides = [1, 2, 1, 1], padding = "SAME"];
-        let (nan, low) = (f32::NAN, f32::NEG_INFINITY);
-        let odd = [low, low, 1.0, low, low, nan, 3.0, nan, nan, nan, 2.0, 2.0, 0.0, 5.0, 1.0];
-        for x in [c.any(&[2, 5, 4, 3]), c.fed(Tensor::from_slice([1, 5, 3, 1], &odd).unwrap())] {
-            c.layer("MaxPoolWithArgmax", &[x], window);
-            c.layer("MaxPool", &[x], window);
-        }
+        c.layer("MaxPool", &[c.distinct(&[2, 5, 4, 3])], attrs![ksize = [1, 3, 2, 1], strides = [1, 2, 1, 1], padding = "SAME"]);
         for op in ["MaxPool3D", "AvgPool3D"] {
             c.layer(
                 op,
-                &[c.any(&[1, 4, 5, 3, 2])],
+                &[c.distinct(&[1, 4, 5, 3, 2])],
                 attrs![ksize = [1, 2, 3, 2, 1], strides = [1, 2, 2, 1, 1], padding = "SAME"],
             );
         }
@@ -149,7 +159,7 @@ fn fused_ops() {
     check(|c| {
         let (x, [a, b], variance) = (c.any(&[2, 4, 4, 3]), [c.any(&[3]), c.any(&[3])], c.fed([1f32, 2.0, 0.5]));
         let fused = |op: &str, operands: [_; 2], arguments: &[_], names: [&str; 2]| {
-            let node = c.g.node_of(op).input(operands[0]).input(operands[1]).inputs(arguments.iter().copied());
+            let node = c.g.node_of(op).named("fused").input(operands[0]).input(operands[1]).inputs(arguments.iter().copied());
             node.attr("num_args", arguments.len()).attr("fused_ops", names)
         };
         let convolutions = [
@@ -160,7 +170,7 @@ fn fused_ops() {
         let mut outputs =
             Vec::from(convolutions.map(|node| node.attr("strides", [1; 4]).attr("padding", "SAME").output()));
         outputs.push(fused("_FusedMatMul", [c.any(&[2, 5]), c.any(&[5, 3])], &[a], ["BiasAdd", "GeluExact"]).output());
-        let norm = [x, a, b, a, variance].into_iter().fold(c.g.node_of("_FusedBatchNormEx"), |node, x| node.input(x));
+        let norm = [x, a, b, a, variance].into_iter().fold(c.g.node_of("_FusedBatchNormEx").named("norm"), |node, x| node.input(x));
         outputs.extend(norm.inputs([x]).attr("activation_mode", "Relu").all_outputs());
         outputs.into_iter().for_each(|output| c.keep(output));
         c.plain("_MklLayerNorm", &[x, a, b], &[]);

@@ -195,8 +195,8 @@ impl<'b> Value<'b> {
         self.builder.op_with_regions("chlo.top_k", &[self], &[], &format!("k = {k} : i64"), results)[1]
     }
 
-    /// Adds each of `shares` at the first largest element under its position of a window without dilation.
-    /// NaN is largest.
+    /// Adds each of `shares` at a largest element under its position of a window without dilation. NaN is
+    /// largest, and which of equal ones is taken is up to the backend.
     pub fn scatter_to_maxima(self, windows: &[Window], shares: Value<'b>) -> Value<'b> {
         let (builder, dtype) = (self.builder, self.dtype());
         let keeps_first =
