@@ -39,6 +39,7 @@ impl Service for Task {
         let Task { master, worker, .. } = &*self;
         let answer = match path.trim_start_matches('/').split_once('/').unwrap_or_default() {
             (WORKER, "RecvTensor") => Outgoing::of(&worker.recv_tensor(request.decode()?.0).await?),
+            ("tensorweir.Worker", "RecvBatch") => Outgoing::of(&worker.recv_batch(request.decode()?.0).await?),
             (WORKER, "RunGraph") => {
                 let (request, backing) = request.decode()?;
                 Outgoing::of(&Box::pin(worker.run_graph(request, backing, &caller)).await?)

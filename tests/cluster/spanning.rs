@@ -60,3 +60,30 @@ fn a_dead_tensor_crosses_tasks_and_cannot_be_fetched() -> Result<()> {
     assert!(error.code() == Code::InvalidArgument && error.message().contains("\"doubled\" has no value"), "{error}");
     Ok(())
 }
+
+#[test]
+fn small_tensors_travel_together_even_if_some_wait_for_others_or_grow() -> Result<()> {
+    let (cluster, g) = (Cluster::start(1, 1)?, tensorweir::graph());
+    let x = g.placeholder::<i32>("x", [-1]);
+    let sent = ops::identity(x + 0);
+    let firsts: Vec<_> = (0..300).map(|number| g.device(PS, || sent + number)).collect();
+    let total = ops::add_n(&firsts);
+    let last = g.device(PS, || ops::gather(total, ops::reduce_min(sent, 0))) + 1;
+    let (session, messages) = (cluster.connect(&g)?, || cluster.servers().next().unwrap().traffic().messages_received);
+    for (length, least) in [(1, 0), (2, 1), (5000, 3), (2, 0), (2, 1)] {
+        let expected = 300 * least + 299 * 150 + 1;
+        let before = messages();
+        assert_eq!(session.run(&[x.feed(vec![least; length])], last)?, expected.into());
+        // After a large tensor, and at first, each has a call of its own.
+        assert!(least != 0 || messages() - before > 300);
+    }
+    // How many are ready for one answer depends on timing, but not all can come alone each time.
+    until("tensors share messages", || {
+        let before = messages();
+        session.run(&[x.feed([0])], last).is_ok() && messages() - before < 200
+    });
+    let error = session.run(&[x.feed([2, 2])], last).unwrap_err();
+    assert!(error.code() == Code::InvalidArgument && error.node() == Some("GatherV2"), "{error}");
+    until("no step is left", || cluster.servers().all(|server| server.open_steps() == 0));
+    Ok(())
+}

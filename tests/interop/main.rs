@@ -2,6 +2,7 @@
 //! `WEIR_PYTHON=venv/bin/python cargo test --test interop -- --ignored`, with the packages of `requirements.txt`.
 
 mod dashboards;
+mod layers;
 mod models;
 mod pipelines;
 mod record_files;

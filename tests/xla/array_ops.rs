@@ -1,7 +1,7 @@
-//! The lowerings of array ops, updates of rows, and lists.
+//! The lowerings of array ops, updates of rows, sparse ops and lists.
 
-use tensorweir::Code;
 use tensorweir::lists::TensorList;
+use tensorweir::{Code, sparse};
 
 use super::cases::*;
 use super::*;
@@ -96,5 +96,29 @@ fn gradients_of_loops_and_branches() {
         };
         let (_, y) = ops::while_loop(c.g, (c.g.constant(0), start), |(i, _)| ops::less(i, 4), body);
         c.with_gradients(y, &[weights, start]);
+    });
+}
+
+#[test]
+#[ignore = "needs the CPU plugin"]
+fn sparse_ops_whose_shapes_are_known() {
+    check(|c| {
+        let (values, dense, row) = (c.any(&[4]), c.any(&[3, 4]), c.fed([1f32, 2.0, -1.0, 4.0]));
+        let x =
+            sparse::SparseTensor::new(c.fed([[0_i64, 1], [0, 3], [2, 0], [2, 3]]), values, c.g.constant([3_i64, 4]));
+        let turned = ops::MatMulOptions::default().transpose_a(true).transpose_b(true);
+        c.with_gradients(sparse::to_dense_or(x, 7), &[values]);
+        c.with_gradients(sparse::add_dense(x, dense), &[values, dense]);
+        c.with_gradients(sparse::matmul(x, ops::transpose(dense, [1, 0])), &[values, dense]);
+        c.with_gradients(sparse::matmul_with(x, ops::transpose(dense, [1, 0]), turned), &[values, dense]);
+        c.with_gradients(sparse::multiply(x, dense).values + sparse::divide(x, row).values, &[values, dense, row]);
+        c.with_gradients(sparse::reduce_sum(x, 0), &[values]);
+        c.keep(sparse::reduce_max(x, -1));
+        let repeated = [c.fed([2, 0, 2]), c.g.constant([4]), c.fed([5, 6, 7]), c.g.constant(-1)];
+        c.plain("SparseToDense", &repeated, attrs![validate_indices = false]);
+        for combiner in ["Sum", "Mean", "SqrtN"] {
+            let inputs = [dense, c.fed([2, 0, 2, 1]), c.fed([0, 0, 0, 3]), c.g.constant(5)];
+            c.layer(&format!("SparseSegment{combiner}WithNumSegments"), &inputs, &[]);
+        }
     });
 }

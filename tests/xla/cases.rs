@@ -41,7 +41,8 @@ impl<'g> Cases<'g> {
     }
 
     pub fn plain(&self, op: &str, inputs: &[Output<'g>], attrs: &[(&'static str, AttrValue)]) -> Vec<Output<'g>> {
-        let node = inputs.iter().fold(self.g.node_of(op).named(op.trim_start_matches('_')), |node, &input| node.input(input));
+        let node =
+            inputs.iter().fold(self.g.node_of(op).named(op.trim_start_matches('_')), |node, &input| node.input(input));
         let outputs = attrs.iter().fold(node, |node, (name, value)| node.attr(name, value.clone())).all_outputs();
         self.fetches.borrow_mut().extend(&outputs);
         outputs

@@ -62,7 +62,11 @@ fn pooling() {
             c.layer("MaxPool", &[x], window);
             c.plain("MaxPoolGradGrad", &[x, c.plain("MaxPool", &[x], window)[0], c.any(&[2, 7, 9, 4])], window);
         }
-        c.layer("MaxPool", &[c.distinct(&[2, 5, 4, 3])], attrs![ksize = [1, 3, 2, 1], strides = [1, 2, 1, 1], padding = "SAME"]);
+        c.layer(
+            "MaxPool",
+            &[c.distinct(&[2, 5, 4, 3])],
+            attrs![ksize = [1, 3, 2, 1], strides = [1, 2, 1, 1], padding = "SAME"],
+        );
         for op in ["MaxPool3D", "AvgPool3D"] {
             c.layer(
                 op,
@@ -159,7 +163,8 @@ fn fused_ops() {
     check(|c| {
         let (x, [a, b], variance) = (c.any(&[2, 4, 4, 3]), [c.any(&[3]), c.any(&[3])], c.fed([1f32, 2.0, 0.5]));
         let fused = |op: &str, operands: [_; 2], arguments: &[_], names: [&str; 2]| {
-            let node = c.g.node_of(op).named("fused").input(operands[0]).input(operands[1]).inputs(arguments.iter().copied());
+            let node =
+                c.g.node_of(op).named("fused").input(operands[0]).input(operands[1]).inputs(arguments.iter().copied());
             node.attr("num_args", arguments.len()).attr("fused_ops", names)
         };
         let convolutions = [
@@ -170,7 +175,9 @@ fn fused_ops() {
         let mut outputs =
             Vec::from(convolutions.map(|node| node.attr("strides", [1; 4]).attr("padding", "SAME").output()));
         outputs.push(fused("_FusedMatMul", [c.any(&[2, 5]), c.any(&[5, 3])], &[a], ["BiasAdd", "GeluExact"]).output());
-        let norm = [x, a, b, a, variance].into_iter().fold(c.g.node_of("_FusedBatchNormEx").named("norm"), |node, x| node.input(x));
+        let norm = [x, a, b, a, variance]
+            .into_iter()
+            .fold(c.g.node_of("_FusedBatchNormEx").named("norm"), |node, x| node.input(x));
         outputs.extend(norm.inputs([x]).attr("activation_mode", "Relu").all_outputs());
         outputs.into_iter().for_each(|output| c.keep(output));
         c.plain("_MklLayerNorm", &[x, a, b], &[]);

@@ -168,3 +168,28 @@ mod on_a_cluster {
         assert!(code.is_none() && (0..9000).any(are_gone), "{text}");
     }
 }
+
+fn it_trains_resumes_and_refuses_other_checkpoints(strategy: &str, name: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    write_data(&folder.path().join("rows"), 250);
+    let run = |flags: &str| finish(demo(folder.path(), &format!("--data rows --epochs {flags}")));
+    let (status, text) = run(&format!("3 --strategy {strategy}"));
+    assert!(status == 0 && text.contains(name) && text.contains("epoch 3/3: 4 steps"), "{text}");
+    let (status, text) = run(&format!("8 --strategy {strategy}"));
+    assert!(status == 0 && text.contains("test accuracy 1.0000") && !text.contains("epoch 3/8"), "{text}");
+    assert!(GraphDef::read(folder.path().join("logs/rows/model.pb")).is_ok());
+    assert!(run("9").1.contains("choose another --logdir"));
+    assert_eq!(run("1 --logdir plain").0, 0);
+    assert!(run(&format!("2 --logdir plain --strategy {strategy}")).1.contains("without --strategy"));
+}
+
+#[test]
+fn mirrored() {
+    it_trains_resumes_and_refuses_other_checkpoints("mirrored", "2 replicas on CPU");
+}
+
+#[test]
+#[ignore = "needs the CPU plugin"]
+fn emulated_tpu() {
+    it_trains_resumes_and_refuses_other_checkpoints("tpu-emulated", "8 replicas on TPU (emulated)");
+}

@@ -19,13 +19,6 @@ fn finish(command: &mut Command, folder: &Path, line: &str) -> (i32, String, Str
     (output.status.code().unwrap(), out, error)
 }
 
-/// With no network, in case libtpu should look for a metadata server after all.
-fn compile(folder: &Path, flags: &str) -> (i32, String, String) {
-    let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--net", WEIR, "compile", "model.pb"]).env("TPU_SKIP_MDS_QUERY", "1");
-    finish(&mut command, folder, flags)
-}
-
 /// A convnet with dropout and Adam, whose step is `train` and whose loss is also written as `text`.
 fn folder_with_model() -> Result<TempDir> {
     let (g, folder) = (tensorweir::graph(), tempfile::tempdir().unwrap());
@@ -98,33 +91,81 @@ fn runs_report_their_clusters_and_an_emulated_tpu_is_labelled() -> Result<()> {
     Ok(())
 }
 
-#[test]
-#[ignore = "needs the TPU plugin, and unshare"]
-fn a_training_step_compiles_for_each_generation() -> Result<()> {
-    let folder = folder_with_model()?;
-    for tpu in ["v2:2x2", "v3:2x2", "v4:2x2x2", "v5e:2x4", "v6e:2x4"] {
-        let (status, text, error) =
-            compile(folder.path(), &format!("--fetch text --target train --batch 64 --tpu {tpu} --json"));
-        assert_eq!(status, 0, "{tpu}: {error}");
-        let found: Value = serde_json::from_str(&text).unwrap();
-        let (clusters, host_ops) = (found["clusters"].as_array().unwrap(), found["host_ops"].as_array().unwrap());
-        assert!(clusters.len() == 1 && host_ops.len() == 1 && host_ops[0]["node"] == "text", "{tpu}: {text}");
-        // Each weight and both its moments give their memory to their new values.
-        assert!(clusters[0]["bytes"]["reused"].as_u64().unwrap() >= 3 * 4 * 7840, "{tpu}: {text}");
-    }
-    Ok(())
-}
+mod tpu_compiler {
+    use tensorweir::layers::{Call, Conv2D, Dense, Flatten, Layer, Sequential};
+    use tensorweir::xla::Accelerator;
+    use tensorweir::{losses, strategy};
 
-#[test]
-#[ignore = "needs the TPU plugin, and unshare"]
-fn compile_dumps_and_says_what_is_missing_or_does_not_fit() -> Result<()> {
-    let folder = folder_with_model()?;
-    let run = |flags: &str| compile(folder.path(), &format!("--tpu v2:2x2 --fetch loss{flags}"));
-    let (status, text, error) = run(" --feed images=8x28x28x1 --feed labels=8 --bfloat16 --dump hlo");
-    assert!(status == 0 && text.contains("8 cores of TPU v2, each with 8.00 GiB"), "{text}{error}");
-    assert!(fs::read_to_string(folder.path().join("hlo/cluster-0.mlir")).unwrap().contains("tensor<3x3x8x16xbf16>"));
-    assert!(run("").2.contains("give --batch N"));
-    let (status, _, error) = run(" --batch 4000000");
-    assert!(status == 1 && error.contains("ResourceExhausted"), "{error}");
-    Ok(())
+    use super::*;
+
+    /// With no network, in case libtpu should look for a metadata server after all.
+    fn compile(folder: &Path, flags: &str) -> (i32, String, String) {
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--net", WEIR, "compile", "model.pb"]).env("TPU_SKIP_MDS_QUERY", "1");
+        finish(&mut command, folder, flags)
+    }
+
+    #[test]
+    #[ignore = "needs the TPU plugin, and unshare"]
+    fn a_training_step_compiles_for_each_generation() -> Result<()> {
+        let folder = folder_with_model()?;
+        for tpu in ["v2:2x2", "v3:2x2", "v4:2x2x2", "v5e:2x4", "v6e:2x4"] {
+            let (status, text, error) =
+                compile(folder.path(), &format!("--fetch text --target train --batch 64 --tpu {tpu} --json"));
+            assert_eq!(status, 0, "{tpu}: {error}");
+            let found: Value = serde_json::from_str(&text).unwrap();
+            let (clusters, host_ops) = (found["clusters"].as_array().unwrap(), found["host_ops"].as_array().unwrap());
+            assert!(clusters.len() == 1 && host_ops.len() == 1 && host_ops[0]["node"] == "text", "{tpu}: {text}");
+            // Each weight and both its moments give their memory to their new values.
+            assert!(clusters[0]["bytes"]["reused"].as_u64().unwrap() >= 3 * 4 * 7840, "{tpu}: {text}");
+        }
+        Ok(())
+    }
+
+    #[test]
+    #[ignore = "needs the TPU plugin, and unshare"]
+    fn compile_dumps_and_says_what_is_missing_or_does_not_fit() -> Result<()> {
+        let folder = folder_with_model()?;
+        let run = |flags: &str| compile(folder.path(), &format!("--tpu v2:2x2 --fetch loss{flags}"));
+        let (status, text, error) = run(" --feed images=8x28x28x1 --feed labels=8 --bfloat16 --dump hlo");
+        assert!(status == 0 && text.contains("8 cores of TPU v2, each with 8.00 GiB"), "{text}{error}");
+        assert!(
+            fs::read_to_string(folder.path().join("hlo/cluster-0.mlir")).unwrap().contains("tensor<3x3x8x16xbf16>")
+        );
+        assert!(run("").2.contains("give --batch N"));
+        let (status, _, error) = run(" --batch 4000000");
+        assert!(status == 1 && error.contains("ResourceExhausted"), "{error}");
+        Ok(())
+    }
+
+    #[test]
+    #[ignore = "needs the TPU plugin, and unshare"]
+    fn a_step_of_eight_replicas_is_one_executable() -> Result<()> {
+        let (g, folder) = (tensorweir::graph(), tempfile::tempdir().unwrap());
+        let strategy = strategy::for_topology(Accelerator::emulated_tpu()?.topology());
+        let (images, labels) =
+            (g.placeholder::<f32>("images", [200, 28, 28, 1]), g.placeholder::<i32>("labels", [200]));
+        let network = Sequential::new()
+            .layer(Conv2D::new(256, 3).activation(nn::relu))
+            .layer(Conv2D::new(256, 3).activation(nn::relu));
+        let network = [256, 128]
+            .into_iter()
+            .fold(network.layer(Flatten), |network, units| network.layer(Dense::new(units).activation(nn::relu)));
+        let step = strategy.run(&strategy.split(&(images, labels)), |_, (images, labels)| {
+            let cx = Call::training(&g);
+            let losses = losses::sparse_categorical_crossentropy(
+                cx.apply("logits", &Dense::new(10), network.call(&cx, images)),
+                labels,
+            );
+            train::Adam::new(0.001).minimize(strategy::compute_average_loss(losses)).map(drop)
+        })?;
+        g.node_of("NoOp").named("train").after(step.operation()).operation();
+        g.to_graph_def()?.write(folder.path().join("model.pb"))?;
+        let (status, text, error) = compile(folder.path(), "--target train --tpu v2:2x2 --json");
+        assert_eq!(status, 0, "{error}");
+        let found: Value = serde_json::from_str(&text).unwrap();
+        let is_replicated = |cluster: &&Value| cluster["cores"].as_array().is_some_and(|cores| cores.len() == 8);
+        assert_eq!(found["clusters"].as_array().unwrap().iter().filter(is_replicated).count(), 1, "{text}");
+        Ok(())
+    }
 }

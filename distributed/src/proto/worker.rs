@@ -1,4 +1,4 @@
-//! WorkerService. Field 1000 is our own, and TensorFlow passes over it.
+//! WorkerService. Fields from 1000 on are our own, and TensorFlow passes over them. Only our tasks exchange batches.
 
 use tensorweir_core::proto::{GraphProto, StepStats, TensorProto};
 
@@ -68,10 +68,21 @@ messages! {
         "1" [int64] step_id: i64,
         "2" [string] rendezvous_key: String,
         "7" [int64] request_id: i64,
+        "1000" [bool] knows_batches: bool,
     }
     RecvTensorResponse {
         "1" [message, required] tensor: TensorProto,
         "2" [bool] is_dead: bool,
         "3" [int64] send_start_micros: i64,
+        "1000" [bool] takes_batches: bool,
+        "1001" [uint32] position: u32,
+    }
+    RecvBatchRequest {
+        "1" [int64] step_id: i64,
+        "2" [int64] batch_id: i64,
+        "3" [string, repeated] keys: Vec<String>,
+    }
+    RecvBatchResponse {
+        "1" [message, repeated] tensors: Vec<RecvTensorResponse>,
     }
 }

@@ -1,5 +1,6 @@
 //! WorkerService: running a task's parts of steps, and handing tensors to the other tasks.
 
+mod fetch;
 mod session;
 mod steps;
 
@@ -23,8 +24,8 @@ use crate::leases::{Leases, Presence};
 use crate::options::ServerOptions;
 use crate::peer::Peer;
 use crate::proto::{
-    CreateWorkerSessionRequest, DeviceAttributes, NamedTensor, RecvTensorRequest, RecvTensorResponse, RunGraphRequest,
-    RunGraphResponse,
+    CreateWorkerSessionRequest, DeviceAttributes, NamedTensor, RecvBatchRequest, RecvBatchResponse, RecvTensorRequest,
+    RecvTensorResponse, RunGraphRequest, RunGraphResponse,
 };
 use crate::request_ids::RequestIds;
 use crate::runtime::{Finally, random_id, unblocked};
@@ -194,11 +195,24 @@ impl Worker {
     pub async fn recv_tensor(&self, request: RecvTensorRequest) -> Result<RecvTensorResponse> {
         self.request_ids.admit(request.request_id)?;
         let tensor = self.steps.join(request.step_id).take(&request.rendezvous_key).await?;
-        let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or(Duration::ZERO);
-        Ok(RecvTensorResponse {
-            is_dead: tensor.is_none(),
-            tensor: TensorProto::from_tensor(&tensor.unwrap_or_else(|| Tensor::zeros::<f32>([0])))?,
-            send_start_micros: now.as_micros() as i64,
-        })
+        // TensorFlow reads an answer more slowly if it has a field that it does not know.
+        Ok(RecvTensorResponse { takes_batches: request.knows_batches, ..answer_with(tensor)? })
     }
+
+    pub async fn recv_batch(&self, request: RecvBatchRequest) -> Result<RecvBatchResponse> {
+        let taken = self.steps.join(request.step_id).take_some(request.batch_id, &request.keys).await?;
+        let answer =
+            |(position, tensor)| Ok(RecvTensorResponse { takes_batches: true, position, ..answer_with(tensor)? });
+        Ok(RecvBatchResponse { tensors: taken.into_iter().map(answer).collect::<Result<_>>()? })
+    }
+}
+
+fn answer_with(tensor: Option<Tensor>) -> Result<RecvTensorResponse> {
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or(Duration::ZERO);
+    Ok(RecvTensorResponse {
+        is_dead: tensor.is_none(),
+        tensor: TensorProto::from_tensor(&tensor.unwrap_or_else(|| Tensor::zeros::<f32>([0])))?,
+        send_start_micros: now.as_micros() as i64,
+        ..Default::default()
+    })
 }

@@ -11,14 +11,15 @@ use tensorweir_core::runtime::CancelToken;
 use tensorweir_core::{Error, Result, Tensor, ensure, error};
 use tensorweir_session::RunOptions;
 use tensorweir_session::cluster::{LocalRendezvous, Receiver, Rendezvous, Route};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
+use super::fetch::{Fetcher, SmallEdges};
 use super::{RegisteredGraph, Surroundings};
-use crate::proto::{RecvTensorRequest, RecvTensorResponse};
-use crate::runtime::{random_id, spawn, unless_cancelled};
 
 /// A step whose master has vanished is failed when nobody has asked for it for this long, and later forgotten.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+/// One answer takes no more tensors of a batch once it has this many elements.
+const MOST_ELEMENTS_PER_ANSWER: usize = 1 << 18;
 
 /// A step is known from the first call that names it, which may be another task's request for a tensor. It is
 /// forgotten once it has ended well and all that it sent has been taken, or else when its master cleans it up.
@@ -26,6 +27,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 pub struct Steps {
     around: Arc<Surroundings>,
     entries: Arc<Mutex<HashMap<i64, Entry>>>,
+    small_edges: Arc<SmallEdges>,
 }
 
 struct Entry {
@@ -43,6 +45,15 @@ struct Exchange {
     is_partial: AtomicBool,
     failed: CancelToken,
     outcome: watch::Sender<Option<Result<()>>>,
+    fetcher: Arc<Fetcher>,
+    /// Those that other tasks have yet to come back for, by their ids.
+    batches: Mutex<HashMap<i64, Batch>>,
+}
+
+/// The tensors that a task has asked for together, with their positions, as they are sent.
+struct Batch {
+    sent: mpsc::UnboundedReceiver<(u32, Result<Option<Tensor>>)>,
+    left: usize,
 }
 
 /// One user's hold on a step.
@@ -53,19 +64,22 @@ pub struct Step {
 
 impl Steps {
     pub(super) fn new(around: &Arc<Surroundings>) -> Steps {
-        Steps { around: Arc::clone(around), entries: Arc::default() }
+        Steps { around: Arc::clone(around), entries: Arc::default(), small_edges: Arc::default() }
     }
 
     pub fn join(&self, id: i64) -> Step {
         let mut entries = self.entries.lock();
         let entry = entries.entry(id).or_insert_with(|| {
+            let failed = CancelToken::new();
             let exchange = Exchange {
                 id,
                 around: Arc::clone(&self.around),
                 table: LocalRendezvous::default(),
                 is_claimed: AtomicBool::new(false),
                 is_partial: AtomicBool::new(false),
-                failed: CancelToken::new(),
+                fetcher: Fetcher::new(id, &failed, &self.small_edges),
+                batches: Mutex::default(),
+                failed,
                 outcome: watch::Sender::new(None),
             };
             Entry { exchange: Arc::new(exchange), users: 0, last_used: Instant::now() }
@@ -76,7 +90,7 @@ impl Steps {
 
     pub fn clean_up(&self, id: i64) {
         let entry = self.entries.lock().remove(&id);
-        entry.inspect(|entry| entry.exchange.abort(&error!(Cancelled, "the step is over")));
+        entry.inspect(|entry| entry.exchange.abort(&over()));
     }
 
     pub fn fail_all(&self, cause: &Error) {
@@ -149,15 +163,52 @@ impl Step {
 
     /// Waits for a tensor that is sent from this task. It is `None` if it is dead.
     pub async fn take(&self, key: &str) -> Result<Option<Tensor>> {
+        let (sender, received) = oneshot::channel();
+        self.subscribe(key, Box::new(|tensor| _ = sender.send(tensor)))?;
+        received.await.unwrap_or_else(|_| Err(over()))
+    }
+
+    /// Waits for at least one more tensor of a batch. Only the first call for it gives the keys.
+    pub async fn take_some(&self, id: i64, keys: &[String]) -> Result<Vec<(u32, Option<Tensor>)>> {
+        let mut batch = if keys.is_empty() {
+            self.exchange.batches.lock().remove(&id).ok_or_else(over)?
+        } else {
+            let (sender, sent) = mpsc::unbounded_channel();
+            for (position, key) in (0..).zip(keys) {
+                let sender = sender.clone();
+                self.subscribe(key, Box::new(move |tensor| _ = sender.send((position, tensor))))?;
+            }
+            Batch { sent, left: keys.len() }
+        };
+        let (mut next, mut taken, mut elements) = (Some(batch.sent.recv().await.ok_or_else(over)?), Vec::new(), 0);
+        // Tensors tend to be sent in bursts.
+        tokio::task::yield_now().await;
+        while let Some((position, tensor)) = next {
+            let tensor = tensor?;
+            elements += tensor.as_ref().map_or(0, Tensor::len);
+            taken.push((position, tensor));
+            next = (elements < MOST_ELEMENTS_PER_ANSWER).then(|| batch.sent.try_recv().ok()).flatten();
+        }
+        batch.left -= taken.len();
+        if batch.left > 0 {
+            self.exchange.batches.lock().insert(id, batch);
+        }
+        Ok(taken)
+    }
+
+    fn subscribe(&self, key: &str, receiver: Receiver) -> Result<()> {
         let Surroundings { task, attributes, .. } = &*self.exchange.around;
         let (device, incarnation, _) = parse(key)?;
         let own = attributes.iter().find(|own| own.name == device);
         let own = own.ok_or_else(|| error!(InvalidArgument, "{task} was asked for a tensor of {device}"))?;
         ensure!(own.incarnation == incarnation, Aborted, "{task} has restarted since this session began");
-        let (sender, received) = oneshot::channel();
-        self.exchange.table.receive(&key.into(), Box::new(|tensor| _ = sender.send(tensor)));
-        received.await.unwrap_or_else(|_| Err(error!(Cancelled, "the step is over")))
+        self.exchange.table.receive(&key.into(), receiver);
+        Ok(())
     }
+}
+
+fn over() -> Error {
+    error!(Cancelled, "the step is over")
 }
 
 impl Drop for Step {
@@ -171,6 +222,7 @@ impl Drop for Step {
         if entry.users == 0
             && (!has_run || exchange.table.is_settled() == Ok(true))
             && !exchange.is_partial.load(Ordering::SeqCst)
+            && exchange.batches.lock().is_empty()
         {
             entries.remove(&exchange.id);
         }
@@ -198,18 +250,7 @@ impl Rendezvous for Exchange {
                 "{task} needs a tensor from {device}, which is not in its cluster"
             )));
         };
-        let request = RecvTensorRequest { step_id: self.id, rendezvous_key: key.to_string(), request_id: random_id() };
-        let (peer, failed) = (Arc::clone(peer), self.failed.clone());
-        spawn(async move {
-            let call = peer.call::<RecvTensorResponse>("/tensorflow.WorkerService/RecvTensor", request);
-            let answer =
-                unless_cancelled(&failed, call).await.unwrap_or_else(|| Err(error!(Cancelled, "the step has failed")));
-            receiver(
-                answer.and_then(|(answer, backing)| {
-                    (!answer.is_dead).then(|| backing.tensor(&answer.tensor)).transpose()
-                }),
-            );
-        });
+        self.fetcher.fetch(peer, key, receiver);
     }
 
     fn abort(&self, cause: &Error) {

@@ -93,7 +93,7 @@ fn gated<T: Arithmetic>(gradient: T, is_open: bool) -> T {
 
 /// XLA turns a product with a converted predicate into a selection, which would hide a gradient that is not finite.
 fn lower_gated<'b>(gradient: hlo::Value<'b>, is_open: hlo::Value<'b>) -> hlo::Value<'b> {
-    is_open.select(gradient, gradient * 0)
+    is_open.select(gradient, gradient * gradient.like(0))
 }
 
 /// The first input, scaled wherever input `gate` is not positive.

@@ -1,7 +1,7 @@
 //! Between sparse and dense tensors.
 
-use super::SparseTensor;
 use super::entries::{ANY_VALUES, Entries, NUMERIC_VALUES, filled, scatter};
+use super::{SparseTensor, lower};
 use crate::array::{argwhere, gather_nd, reshape, shape_as, size, stack};
 use crate::math::{Working, converted, kernel_for, not_equal, sum, unbroadcast};
 use crate::support::prelude::*;
@@ -19,6 +19,7 @@ static TO_DENSE: Op = Op::new("SparseToDense")
         let must_be_ordered = setup.attr("validate_indices")?;
         Ok(Kernel::single(move |cx| densify(cx, must_be_ordered)))
     })
+    .lowering(lower::to_dense)
     .gradient(|cx| {
         let (grad, rank) = (cx.upstream(0), size(cx.input(1)));
         let of_cells = gather_nd(grad, reshape(cx.input(0), stack(&[rank.alike(-1), rank], 0)));
@@ -52,6 +53,7 @@ static DENSE_ADD: Op = Op::new("SparseTensorDenseAdd")
     .attrs(&[NUMERIC_VALUES, INDEX_TYPE])
     .shape(|cx| Ok(vec![cx.input(3).clone()]))
     .kernel(|setup| kernel_for!(setup, T: number => Kernel::single(add_to_dense::<T>)))
+    .lowering(lower::add_to_dense)
     .gradient(|cx| {
         let grad = cx.upstream(0);
         Ok(vec![Grad::Absent, cx.if_wanted(1, || gather_nd(grad, cx.input(0))), Grad::Absent, grad.into()])

@@ -1,7 +1,7 @@
 //! Arithmetic between the stored cells and a dense tensor, which broadcasts to the sparse one.
 
-use super::SparseTensor;
 use super::entries::{Entries, NUMERIC_VALUES};
+use super::{SparseTensor, lower};
 use crate::array::{concat, gather_nd, ones_like, reshape, scatter_nd, shape, shape_as, size, slice, stack};
 use crate::math::{Working, equal, kernel_for, select};
 use crate::support::prelude::*;
@@ -14,11 +14,13 @@ static ADD: Op = Op::new("SparseDenseCwiseAdd")
     .attrs(&[NUMERIC_VALUES])
     .shape(|cx| Ok(vec![PartialShape::new([cx.input(0).with_rank::<2>()?[0]])]))
     .kernel(|setup| kernel_for!(setup, T: number => cell_kernel::<T>(|x, y| Some(x.plus(y)))))
+    .lowering(|cx| lower::met(cx).map(|[x, y]| x + y))
     .gradient(|cx| cell_gradient(cx, |grad, _| [grad, grad]));
 
 static MUL: Op = ADD
     .renamed("SparseDenseCwiseMul")
     .kernel(|setup| kernel_for!(setup, T: number => cell_kernel::<T>(|x, y| Some(x.times(y)))))
+    .lowering(|cx| lower::met(cx).map(|[x, y]| x * y))
     .gradient(|cx| cell_gradient(cx, |grad, y| [grad * y, grad * cx.input(1)]));
 
 static DIV: Op = ADD
@@ -28,6 +30,7 @@ static DIV: Op = ADD
             float => cell_kernel::<T>(|x, y| Some(x / y)),
             integer => cell_kernel::<T>(|x, y| (y != 0).then(|| x.wrapping_div(y))))
     })
+    .lowering(lower::divide)
     .gradient(|cx| cell_gradient(cx, |grad, y| [grad / y, grad * (cx.output(0) / -y)]));
 
 fn cell_kernel<T: Working>(f: fn(T, T) -> Option<T>) -> Kernel {

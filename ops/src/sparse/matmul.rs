@@ -1,8 +1,8 @@
 //! The product of a sparse and a dense matrix.
 
-use super::SparseTensor;
 use super::entries::{Entries, NUMERIC_VALUES};
 use super::rows::{Contribution, weighted_rows};
+use super::{SparseTensor, lower};
 use crate::array::{gather, transpose};
 use crate::math::{MatMulOptions, Working, converted, kernel_for, reduce_sum};
 use crate::support::prelude::*;
@@ -27,6 +27,7 @@ static DENSE_MAT_MUL: Op = Op::new("SparseTensorDenseMatMul")
         let options = options_of(setup.attrs())?;
         kernel_for!(setup, T: number => Kernel::single(move |cx| multiply::<T>(cx, options)))
     })
+    .lowering(|cx| lower::multiply(cx, options_of(cx.attrs())?))
     .gradient(|cx| {
         let MatMulOptions { transpose_a, transpose_b } = options_of(&cx.node().attrs())?;
         let (grad, a) = (cx.upstream(0), SparseTensor::input_of(cx));

@@ -7,6 +7,7 @@ mod elementwise;
 mod embedding;
 mod entries;
 mod fill_rows;
+mod lower;
 mod matmul;
 mod parts;
 mod rearrange;

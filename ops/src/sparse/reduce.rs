@@ -1,7 +1,7 @@
 //! Reducing a sparse tensor to a dense one.
 
-use super::SparseTensor;
 use super::entries::{Entries, NUMERIC_VALUES};
+use super::{SparseTensor, lower};
 use crate::array::{gather_nd, reshape, size};
 use crate::math::{Working, axis_mask, equal, kernel_for, reduced_axes, reduced_shape, remaining, select};
 use crate::support::prelude::*;
@@ -17,6 +17,7 @@ const REDUCTION: Op = Op::new("")
 static REDUCE_SUM: Op = REDUCTION
     .renamed("SparseReduceSum")
     .kernel(|setup| kernel_for!(setup, T: number => reduction_kernel(setup, T::ZERO, T::plus)?))
+    .lowering(|cx| lower::reduce(cx, Reducer::Sum))
     .gradient(|cx| {
         let x = SparseTensor::input_of(cx);
         let is_kept = equal(axis_mask(size(x.dense_shape), cx.input(3)), 0);
@@ -26,7 +27,8 @@ static REDUCE_SUM: Op = REDUCTION
 
 static REDUCE_MAX: Op = REDUCTION
     .renamed("SparseReduceMax")
-    .kernel(|setup| kernel_for!(setup, T: number => reduction_kernel(setup, T::LOWEST, T::larger)?));
+    .kernel(|setup| kernel_for!(setup, T: number => reduction_kernel(setup, T::LOWEST, T::larger)?))
+    .lowering(|cx| lower::reduce(cx, Reducer::Max));
 
 fn reduction_kernel<T: Working>(setup: &KernelSetup<'_>, identity: T, combine: fn(T, T) -> T) -> Result<Kernel> {
     let keep_dims = setup.attr("keep_dims")?;

@@ -4,9 +4,9 @@ use std::ops::Div;
 
 use num_traits::AsPrimitive;
 
-use super::Combiner;
 use super::entries::NUMERIC_VALUES;
 use super::rows::{Contribution, weighted_rows};
+use super::{Combiner, lower};
 use crate::array::rows::checked_rows;
 use crate::array::{gather, shape};
 use crate::math::{Working, builders, converted, kernel_for, segment_count, sorted_segment_count};
@@ -56,11 +56,13 @@ macro_rules! segment_ops {
                 .renamed(concat!("SparseSegment", stringify!($combiner), "WithNumSegments"))
                 .attrs(&[$values, INDEX_TYPE, COUNT_TYPE, ID_TYPE, SPARSE_GRADIENT])
                 .kernel(|setup| forward_kernel(setup, Combiner::$combiner))
+                .lowering(|cx| lower::segments(cx, Combiner::$combiner, false))
                 .gradient(|cx| forward_gradient(cx, &$dense, &$sparse));
 
             static $dense: Op = DENSE_GRAD
                 .renamed(concat!("SparseSegment", stringify!($combiner), "Grad"))
                 .kernel(|setup| backward_kernel(setup, Combiner::$combiner))
+                .lowering(|cx| lower::segments(cx, Combiner::$combiner, true))
                 .gradient(|cx| Ok(vec![with_segments(cx, &$counted, gather(shape(cx.input(0)), 0)).output().into()]));
 
             static $sparse: Op = SPARSE_GRAD

@@ -43,6 +43,8 @@ enum Store {
 }
 
 /// What a pass has kept so far. It is dropped if the pass is given up.
+// It is always in a box.
+#[allow(clippy::large_enum_variant)]
 enum Draft {
     Memory(Arc<OnceLock<Vec<Item>>>, Vec<Item>),
     File(RecordWriter),

@@ -80,7 +80,7 @@ impl Padding {
         let each = (batch.len() / pieces.len()).max(1);
         dispatch_cells!(dtype, T => {
             let cells = batch.cells_mut::<T>()?;
-            cells.fill(self.value.cells::<T>()?[0].clone());
+            cells.fill(T::clone(&self.value.cells::<T>()?[0]));
             for (target, piece) in cells.chunks_mut(each).zip(pieces) {
                 place(target, &shape[1..], piece.cells()?, piece.shape());
             }
