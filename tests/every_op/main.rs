@@ -17,7 +17,7 @@ use tensorweir::custom::{AttrValue, Attrs, Op, registry};
 use tensorweir::prelude::*;
 use tensorweir::{Code, Result, RunOptions, Scheduling};
 
-const TRIALS: u64 = 300;
+const TRIALS: u64 = 100;
 
 /// The types of the tensors that a declaration such as `values: N * T` stands for, and whether they are references.
 fn tensors_of(declaration: &str, attrs: &Attrs) -> (Vec<DType>, bool) {

@@ -6,9 +6,17 @@ use crate::gradient_check::GradientCheck;
 use crate::{array, basic, control, image, lists, lookup, math, nn, ragged, random, sparse, strings};
 
 /// Their inputs are variables, which cannot be nudged by a feed, or they draw at random, or their gradient is a
-/// refusal. Each has its own test.
-const CHECKED_ELSEWHERE: [&str; 6] =
-    ["PreventGradient", "RandomGamma", "ReadVariableOp", "RefIdentity", "ResourceGather", "ResourceGatherNd"];
+/// refusal, or they need replicas. Each has its own test.
+const CHECKED_ELSEWHERE: [&str; 8] = [
+    "CrossReplicaSum",
+    "WeirCrossReplicaConcat",
+    "PreventGradient",
+    "RandomGamma",
+    "ReadVariableOp",
+    "RefIdentity",
+    "ResourceGather",
+    "ResourceGatherNd",
+];
 
 #[test]
 fn every_gradient_is_checked_against_finite_differences() {

@@ -6,6 +6,7 @@ mod feeds;
 mod optimizer;
 mod partial_runs;
 mod random_graphs;
+mod shortcuts;
 mod state;
 mod watching;
 

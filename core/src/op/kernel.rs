@@ -15,12 +15,14 @@ pub struct KernelSetup<'a> {
     attrs: &'a Attrs,
     device: &'a Device,
     routines: Option<&'a RoutineMaker<'a>>,
+    /// A bit for each of the first inputs.
+    steady_inputs: u8,
 }
 
 impl<'a> KernelSetup<'a> {
     #[doc(hidden)]
     pub fn new(name: &'a str, attrs: &'a Attrs, device: &'a Device) -> KernelSetup<'a> {
-        KernelSetup { name, attrs, device, routines: None }
+        KernelSetup { name, attrs, device, routines: None, steady_inputs: 0 }
     }
 
     pub(super) fn with_attrs(&self, attrs: &'a Attrs) -> KernelSetup<'a> {
@@ -30,6 +32,20 @@ impl<'a> KernelSetup<'a> {
     #[doc(hidden)]
     pub fn with_routines(self, routines: &'a RoutineMaker<'a>) -> KernelSetup<'a> {
         KernelSetup { routines: Some(routines), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn with_steady_inputs(self, flags: impl Iterator<Item = bool>) -> KernelSetup<'a> {
+        KernelSetup {
+            steady_inputs: (0..u8::BITS).zip(flags).map(|(input, flag)| u8::from(flag) << input).sum(),
+            ..self
+        }
+    }
+
+    /// Whether an input is likely to be the same tensor in each run. That is a hint, and no promise.
+    #[doc(hidden)]
+    pub fn is_steady(&self, input: usize) -> bool {
+        input < u8::BITS as usize && self.steady_inputs >> input & 1 == 1
     }
 
     /// Plans a function for the kernel to call.

@@ -29,7 +29,7 @@ mod workers;
 
 pub use conv::Convolution;
 pub use elementwise::{Shaped, for_each_broadcast_index, map, map_in_place, zip, zip_in_place};
-pub use gemm::{GemmElement, Matrix, gemm, gemm_batched};
+pub use gemm::{GemmElement, Matrix, Prepared, gemm, gemm_batched, gemm_prepared};
 pub use jpeg::BaselineJpeg;
 pub use math::{Function, log_softmax, softmax};
 pub use number::Number;

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use crate::simd::Lane;
-use crate::{Adam, Convolution, Momentum, Pooling, ReduceElement, Workers, conv, optimizer, pool};
+use crate::{Adam, Convolution, Momentum, Pooling, Prepared, ReduceElement, Workers, conv, optimizer, pool};
 
 /// What the kernels need of a [`Real`], kept apart so that it does not crowd callers' own bounds.
 pub(crate) trait Float: Lane + ReduceElement + num_traits::Float + AddAssign {
@@ -47,7 +47,7 @@ macro_rules! real_kernels {
 }
 
 real_kernels! {
-    conv_forward(shape: &Convolution, x: &[Self], filter: &[Self], y: &mut [Self]) = conv::forward;
+    conv_forward(shape: &Convolution, x: &[Self], filter: &[Self], kept: Option<&Prepared>, y: &mut [Self]) = conv::forward;
     conv_input_gradient(shape: &Convolution, filter: &[Self], dy: &[Self], dx: &mut [Self]) = conv::input_gradient;
     conv_filter_gradient(shape: &Convolution, x: &[Self], dy: &[Self], dw: &mut [Self]) = conv::filter_gradient;
     pool_max(shape: &Pooling, x: &[Self], y: &mut [Self]) = pool::max;

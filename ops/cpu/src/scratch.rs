@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
 
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 const RETAINED_BYTES: usize = 64 << 20;
 const RETAINED_BUFFERS: usize = 8;
 

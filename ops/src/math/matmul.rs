@@ -1,10 +1,11 @@
 //! Matrix products.
 
-use tensorweir_cpu::{GemmElement, Matrix, Workers, for_each_broadcast_index, gemm, gemm_batched};
+use tensorweir_cpu::{GemmElement, Matrix, Prepared, Workers, for_each_broadcast_index, gemm_batched, gemm_prepared};
 
 use super::contraction::Factor;
 use super::{cast, converted, lower_converted, unbroadcast, working_dtype};
 use crate::support::prelude::*;
+use crate::support::steady::Steady;
 
 pub(super) static OPS: &[&Op] = &[&MAT_MUL, &SPARSE_MAT_MUL, &BATCH_MAT_MUL, &BATCH_MAT_MUL_V2, &BATCH_MAT_MUL_V3];
 
@@ -153,7 +154,7 @@ fn product_kernel(
     fit: fn(&[usize], &[usize]) -> bool,
     expected: &'static str,
 ) -> Result<Kernel> {
-    let options = MatMulOptions::of(setup.attrs())?;
+    let (options, weights) = (MatMulOptions::of(setup.attrs())?, Steady::of(setup, 1));
     Ok(Kernel::single(move |cx| {
         let (a, b) = (cx.input(0), cx.input(1));
         ensure!(
@@ -163,7 +164,7 @@ fn product_kernel(
             a.shape(),
             b.shape()
         );
-        matrix_product(&workers(cx), a, b, options, dtype)
+        matrix_product(&workers(cx), a, b, weights.prepared(b).as_deref(), options, dtype)
     }))
 }
 
@@ -172,21 +173,23 @@ pub(super) fn matrix_product(
     workers: &dyn Workers,
     a: &Tensor,
     b: &Tensor,
+    prepared: Option<&Prepared>,
     options: MatMulOptions,
     dtype: DType,
 ) -> Result<Tensor> {
     let working = if dtype == DType::U64 { DType::I64 } else { working_dtype(dtype) };
     if [a.dtype(), b.dtype(), dtype] != [working; 3] {
         let (a, b) = (converted(workers, a, working)?, converted(workers, b, working)?);
-        return converted(workers, &matrix_product(workers, &a, &b, options, working)?, dtype);
+        return converted(workers, &matrix_product(workers, &a, &b, prepared, options, working)?, dtype);
     }
-    dispatch!([f32, f64, i32, i64], dtype, T => multiply::<T>(workers, a, b, options))
+    dispatch!([f32, f64, i32, i64], dtype, T => multiply::<T>(workers, a, b, prepared, options))
 }
 
 fn multiply<T: GemmElement + Element>(
     workers: &dyn Workers,
     a: &Tensor,
     b: &Tensor,
+    prepared: Option<&Prepared>,
     options: MatMulOptions,
 ) -> Result<Tensor> {
     let mismatch = || error!(InvalidArgument, "cannot multiply {}", operands(a.shape(), b.shape(), options));
@@ -208,10 +211,16 @@ fn multiply<T: GemmElement + Element>(
     let left = Matrix::new(a.as_slice::<T>()?, a_sizes[0], a_sizes[1]).transposed_if(options.transpose_a);
     let right = Matrix::new(b.as_slice::<T>()?, b_sizes[0], b_sizes[1]).transposed_if(options.transpose_b);
     if b.len() == b_step && a.len() == a_step {
-        gemm(workers, left, right, product.as_mut_slice()?);
+        gemm_prepared(workers, left, right, prepared, product.as_mut_slice()?);
     } else if b.len() == b_step && !options.transpose_a {
         // One tall product is faster than many small ones.
-        gemm(workers, Matrix::new(a.as_slice()?, a.len() / depth, depth), right, product.as_mut_slice()?);
+        gemm_prepared(
+            workers,
+            Matrix::new(a.as_slice()?, a.len() / depth, depth),
+            right,
+            prepared,
+            product.as_mut_slice()?,
+        );
     } else {
         let mut offsets = Vec::new();
         for_each_broadcast_index(a_batch, b_batch, &mut |i, j| offsets.push((i * a_step, j * b_step)));

@@ -10,6 +10,7 @@ use super::sliding::{
 use crate::array::shape;
 use crate::support::prelude::*;
 use crate::support::reals::{Real, narrowed, real_kernel, widened};
+use crate::support::steady::Steady;
 
 pub(super) static OPS: &[&Op] = &[
     &CONV_2D,
@@ -63,8 +64,8 @@ const fn forward_op<const IS_DEPTHWISE: bool>(name: &'static str, attrs: &'stati
         .attrs(attrs)
         .shape(|cx| Conv::new(cx.attrs(), IS_DEPTHWISE)?.output_shape(cx.input(0), cx.input(1)))
         .kernel(|setup| {
-            let conv = Conv::new(setup.attrs(), IS_DEPTHWISE)?;
-            real_kernel!(setup, F => move |cx| conv.forward::<F>(cx))
+            let (conv, filter) = (Conv::new(setup.attrs(), IS_DEPTHWISE)?, Steady::of(setup, 1));
+            real_kernel!(setup, F => move |cx| conv.forward::<F>(cx, &filter))
         })
         .lowering(|cx| lower_conv::forward(cx, &Conv::new(cx.attrs(), IS_DEPTHWISE)?))
         .gradient(|cx| {
@@ -219,12 +220,19 @@ impl Conv {
         Ok((convolution, windowed_shape(batch, &spatial, out_channels)))
     }
 
-    fn forward<F: Real>(&self, cx: &KernelContext<'_>) -> Result<Tensor> {
+    fn forward<F: Real>(&self, cx: &KernelContext<'_>, filter: &Steady) -> Result<Tensor> {
         let (workers, layout) = (workers(cx), self.sliding.layout);
         let (x, w) = (layout.read::<F>(&workers, cx.input(0), "the input")?, widened::<F>(&workers, cx.input(1))?);
         let (convolution, shape) = self.plan(x.shape(), w.shape())?;
         let mut y = Tensor::for_overwrite(F::DTYPE, shape)?;
-        convolution.forward::<F>(&workers, x.as_slice()?, w.as_slice()?, y.as_mut_slice()?);
+        let prepared = filter.prepared(cx.input(1));
+        convolution.forward_prepared::<F>(
+            &workers,
+            x.as_slice()?,
+            w.as_slice()?,
+            prepared.as_deref(),
+            y.as_mut_slice()?,
+        );
         layout.write(&workers, y, cx.input(0).dtype())
     }
 

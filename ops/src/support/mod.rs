@@ -8,6 +8,7 @@ mod outputs;
 pub(crate) mod reals;
 pub(crate) mod restated;
 pub(crate) mod shapes;
+pub(crate) mod steady;
 mod workers;
 
 pub(crate) use arithmetic::Arithmetic;

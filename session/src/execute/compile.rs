@@ -8,9 +8,9 @@ use tensorweir_core::{Result, Tensor, error};
 
 use super::{
     Body, Dependents, Environment, FeedCheck, Flow, FrameLayout, Launch, Nested, Profile, Program, StraightLine, Task,
-    Transfer, routine,
+    Transfer, hints, routine, stretch,
 };
-use crate::plan::{Replicas, StepGraph, StepNode, Value};
+use crate::plan::{Pass, Replicas, StepGraph, StepNode, Value};
 
 /// A constant that waits for nothing needs no task.
 enum Compiled {
@@ -72,10 +72,25 @@ impl Program {
     }
 
     pub fn compile(step: StepGraph, environment: &Environment) -> Result<Program> {
-        let compile = |(node, is_used): (&StepNode, SmallVec<[bool; 8]>)| {
-            compile_node(node, &is_used, environment).map_err(|error| node.source.blame(error, &[]))
+        let options = &environment.planning.options;
+        let skips_unused = options.optimize && !options.disabled_passes.contains(&Pass::DeadNodes);
+        let (steady_nodes, mut is_target) = (hints::steady_nodes(&step), vec![false; step.nodes.len()]);
+        step.targets.iter().for_each(|&target| is_target[target] = true);
+        let compile = |((node, is_used), is_target): ((&StepNode, SmallVec<[bool; 8]>), bool)| match compile_node(
+            node,
+            &is_used,
+            &steady_nodes,
+            environment,
+        )
+        .map_err(|error| node.source.blame(error, &[]))?
+        {
+            Compiled::Task(Body::Immediate(kernel)) if skips_unused && !is_target && is_used[..] == [false] => {
+                Ok(Compiled::Task(Body::Immediate(hints::without_result(node, kernel))))
+            }
+            compiled => Ok(compiled),
         };
-        let compiled = step.nodes.iter().zip(step.used_outputs()).map(compile).collect::<Result<Vec<_>>>()?;
+        let compiled =
+            step.nodes.iter().zip(step.used_outputs()).zip(is_target).map(compile).collect::<Result<Vec<_>>>()?;
         let numbering = Numbering::new(&step, &compiled);
         let (mut constants, mut tasks) = (Vec::new(), Vec::new());
         for (position, compiled) in compiled.into_iter().enumerate() {
@@ -97,8 +112,11 @@ impl Program {
         let widest = tasks.iter().map(|task| task.inputs.len() + task.output_dtypes.len()).max().unwrap_or(0) as u32;
         Ok(Program {
             feeds: step.feeds.iter().map(|feed| FeedCheck::of(feed.clone())).collect(),
-            straight_line: has_fixed_order
-                .then(|| StraightLine::new(&tasks, &fetches, constant_values, numbering.value_count)),
+            straight_line: has_fixed_order.then(|| {
+                let stretches =
+                    if options.optimize { stretch::find(&tasks, &step.nodes, &constant_values) } else { Vec::new() };
+                StraightLine::new(&tasks, &fetches, constant_values, numbering.value_count).with_stretches(stretches)
+            }),
             frames: has_frames.then(|| FrameLayout::new(&tasks, &step.nodes, controls, &fetches)).transpose()?,
             dependents: Dependents::new(&tasks, &fetches, numbering.value_count),
             own_inputs: (0..widest).map(|index| InputSlot { index, is_last_use: true }).collect(),
@@ -118,7 +136,12 @@ impl Program {
     }
 }
 
-fn compile_node(node: &StepNode, is_used: &[bool], environment: &Environment) -> Result<Compiled> {
+fn compile_node(
+    node: &StepNode,
+    is_used: &[bool],
+    steady_nodes: &[bool],
+    environment: &Environment,
+) -> Result<Compiled> {
     if let Some(flow) = Flow::of(node)? {
         return Ok(Compiled::Task(Body::Flow(flow)));
     }
@@ -137,6 +160,7 @@ fn compile_node(node: &StepNode, is_used: &[bool], environment: &Environment) ->
     }
     let routines = |function: &_| routine::plan(function, node, environment);
     let setup = KernelSetup::new(node.name(), node.attrs(), &environment.devices[node.device]).with_routines(&routines);
+    let setup = setup.with_steady_inputs(node.inputs.iter().map(|&input| hints::is_steady_value(input, steady_nodes)));
     Ok(Compiled::Task(match node.op().make_kernel(&setup)?.into_body() {
         KernelBody::Constant(value) if node.outputs[..] != [value.dtype()] => {
             return Err(error!(Internal, "the kernel's constant does not fit the op's outputs"));

@@ -5,6 +5,7 @@ mod dataflow;
 mod dot;
 mod feed_check;
 mod frames;
+mod hints;
 mod launch;
 mod limits;
 mod nested;
@@ -12,6 +13,7 @@ mod profile;
 mod routine;
 mod schedule;
 mod straight_line;
+mod stretch;
 mod transfer;
 mod watch;
 

@@ -1,6 +1,7 @@
 //! The executor for plans that gain nothing from running nodes side by side: a loop over the tasks, with no atomics.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -8,6 +9,7 @@ use tensorweir_core::op::{InputSlot, KernelContext, catch_panic};
 use tensorweir_core::runtime::StepContext;
 use tensorweir_core::{Result, Tensor};
 
+use super::stretch::{self, Stretch};
 use super::{Body, Feeds, Limits, Program, Task};
 
 type Frame = Box<[Option<Tensor>]>;
@@ -27,6 +29,8 @@ struct Instruction {
     outputs: SmallVec<[u32; 4]>,
     /// The slots whose values die with this task.
     freed: SmallVec<[u32; 4]>,
+    /// If row-wise tasks start here, where they end, and their stretch once large tensors have come.
+    stretch: Option<Box<(usize, OnceLock<Stretch>)>>,
 }
 
 impl StraightLine {
@@ -56,7 +60,12 @@ impl StraightLine {
                 freed.extend((uses_left[value] == 0).then_some(slot_of[value]));
             }
             vacant.extend(freed.iter().copied());
-            Instruction { inputs, outputs: task.outputs().map(|value| slot_of[value as usize]).collect(), freed }
+            Instruction {
+                inputs,
+                outputs: task.outputs().map(|value| slot_of[value as usize]).collect(),
+                freed,
+                stretch: None,
+            }
         };
         StraightLine {
             instructions: tasks.iter().map(&mut instruction).collect(),
@@ -64,6 +73,30 @@ impl StraightLine {
             fetch_slots: fetches.iter().map(|&value| slot_of[value as usize]).collect(),
             idle_frames: Mutex::default(),
         }
+    }
+
+    pub fn with_stretches(mut self, ranges: Vec<Range<usize>>) -> StraightLine {
+        ranges
+            .into_iter()
+            .for_each(|range| self.instructions[range.start].stretch = Some(Box::new((range.end, OnceLock::new()))));
+        self
+    }
+
+    /// Gives the number of tasks that it has run, if it has.
+    #[inline(never)]
+    fn run_stretch(&self, program: &Program, start: usize, frame: &mut Frame) -> Option<usize> {
+        let (end, stretch) = self.instructions[start].stretch.as_deref()?;
+        let slots = |task: usize| {
+            let Instruction { inputs, outputs, freed, .. } = &self.instructions[task];
+            (&inputs[..], &outputs[..], &freed[..])
+        };
+        let results = stretch.get_or_init(|| Stretch::new(program, start..*end, slots)).run(program, frame)?;
+        self.instructions[start..*end]
+            .iter()
+            .flat_map(|done| &done.freed)
+            .for_each(|&slot| frame[slot as usize] = None);
+        results.into_iter().for_each(|(slot, result)| frame[slot as usize] = Some(result));
+        Some(end - start)
     }
 
     pub fn run(&self, program: &Program, feeds: Feeds<'_>, limits: &Limits) -> Result<Vec<Tensor>> {
@@ -76,9 +109,17 @@ impl StraightLine {
         });
         frame[..constants.start].iter_mut().enumerate().for_each(|(position, slot)| *slot = Some(feeds(position)));
         let step = StepContext { pool: &program.pool, abort: None };
-        for (task, Instruction { inputs, outputs, freed }) in program.tasks.iter().zip(&self.instructions) {
+        let mut rest = program.tasks.iter().zip(&self.instructions);
+        while let Some((task, Instruction { inputs, outputs, freed, stretch })) = rest.next() {
             if limits.are_reached() {
                 return Err(limits.error(&format!("before node {:?}", program.node_of(task).name())));
+            }
+            if stretch.is_some()
+                && stretch::is_large(&frame, inputs)
+                && let Some(count) = self.run_stretch(program, program.tasks.len() - rest.len() - 1, &mut frame)
+            {
+                rest.nth(count - 2);
+                continue;
             }
             let outcome = catch_panic(|| {
                 let cx = &mut KernelContext::new(&mut frame, inputs, outputs, step);

@@ -4,7 +4,7 @@ use super::Convolution;
 use super::padded::{Padded, strides};
 use crate::gemm::{Axis, Product};
 use crate::real::Float;
-use crate::{Matrix, Scratch, SpatialDim, Workers, for_each_chunk, transpose};
+use crate::{Matrix, Prepared, Scratch, SpatialDim, Workers, for_each_chunk, transpose};
 
 /// Repeats `inner` along three spatial dimensions, each given as a size and a stride.
 fn spatial_axis(inner: Axis, dimension: impl Fn(usize) -> (usize, usize)) -> Axis {
@@ -39,12 +39,21 @@ fn for_each_im2col<T: Float>(
     });
 }
 
-pub(super) fn forward<T: Float>(workers: &dyn Workers, conv: &Convolution, x: &[T], w: &[T], y: &mut [T]) {
-    let (stride, outputs) = (conv.out_channels, conv.group_channels().1);
+pub(super) fn forward<T: Float>(
+    workers: &dyn Workers,
+    conv: &Convolution,
+    x: &[T],
+    w: &[T],
+    prepared: Option<&Prepared>,
+    y: &mut [T],
+) {
+    let (stride, outputs, prepared) =
+        (conv.out_channels, conv.group_channels().1, prepared.filter(|_| conv.groups == 1));
     for_each_im2col(workers, conv, x, |pixel, channel, a, across, within| {
         let b = Matrix::strided(&w[channel..], within.len(), outputs, stride, 1);
         let c_rows = Axis::new(across.len(), stride);
-        Product { a, a_rows: across, a_depth: within, b, c_rows, accumulate: false }
+        Product { a, a_rows: across, a_depth: within, b, packed: None, c_rows, accumulate: false }
+            .using(workers, prepared)
             .compute(workers, &mut y[pixel * stride + channel..]);
     });
 }
@@ -54,7 +63,7 @@ pub(super) fn filter_gradient<T: Float>(workers: &dyn Workers, conv: &Convolutio
     for_each_im2col(workers, conv, x, |pixel, channel, a, across, within| {
         let b = Matrix::strided(&dy[pixel * stride + channel..], across.len(), outputs, stride, 1);
         let c_rows = Axis::new(within.len(), stride);
-        Product { a, a_rows: within, a_depth: across, b, c_rows, accumulate: pixel > 0 }
+        Product { a, a_rows: within, a_depth: across, b, packed: None, c_rows, accumulate: pixel > 0 }
             .compute(workers, &mut dw[channel..]);
     });
 }
@@ -137,7 +146,7 @@ pub(super) fn input_gradient<T: Float>(workers: &dyn Workers, conv: &Convolution
             let filters = by_group(workers, conv, gather_taps(workers, conv, phase, w));
             for (group, filter) in filters.chunks_exact(a_depth.len() * inputs).enumerate() {
                 let (a, b) = (&dy[source + group * outputs..], Matrix::new(filter, a_depth.len(), inputs));
-                Product { a, a_rows, a_depth, b, c_rows, accumulate: false }
+                Product { a, a_rows, a_depth, b, packed: None, c_rows, accumulate: false }
                     .compute(workers, &mut dx[images.start * dx_image + target + group * inputs..]);
             }
         }

@@ -9,7 +9,7 @@ mod winograd;
 
 use crate::real::Float;
 use crate::windows::product;
-use crate::{Real, Windows, Workers};
+use crate::{Prepared, Real, Windows, Workers};
 
 /// The shape of a convolution over images with channels last.
 ///
@@ -39,7 +39,19 @@ pub struct Convolution {
 impl Convolution {
     /// Computes the output.
     pub fn forward<T: Real>(&self, workers: &dyn Workers, input: &[T], filter: &[T], output: &mut [T]) {
-        T::conv_forward(workers, self, input, filter, output);
+        self.forward_prepared(workers, input, filter, None, output);
+    }
+
+    /// [`forward`](Convolution::forward) with a filter that other calls use too.
+    pub fn forward_prepared<T: Real>(
+        &self,
+        workers: &dyn Workers,
+        input: &[T],
+        filter: &[T],
+        prepared: Option<&Prepared>,
+        output: &mut [T],
+    ) {
+        T::conv_forward(workers, self, input, filter, prepared, output);
     }
 
     /// Computes the gradient with respect to the input, which is also the transposed convolution.
@@ -70,10 +82,10 @@ impl Convolution {
     }
 
     /// Checks the lengths of input, filter and output, and picks a way to compute any of them from the others.
-    fn method<T: Float>(&self, lengths: [usize; 3]) -> Method {
+    fn method<T: Float>(&self, lengths: [usize; 3], is_forward: bool) -> Method {
         let Self { windows, in_channels, out_channels, groups } = *self;
         if in_channels == 0 && groups == 0 {
-            return Self { groups: 1, ..*self }.method::<T>(lengths);
+            return Self { groups: 1, ..*self }.method::<T>(lengths, is_forward);
         }
         assert!(groups > 0 && in_channels % groups == 0 && out_channels % groups == 0, "groups must divide channels");
         let expected = [
@@ -86,7 +98,7 @@ impl Convolution {
             Method::Zeros
         } else if groups == in_channels && groups > 1 {
             Method::Depthwise
-        } else if winograd::is_faster::<T>(self) {
+        } else if winograd::is_faster::<T>(self, is_forward) {
             Method::Winograd
         } else {
             Method::Direct
@@ -102,17 +114,24 @@ enum Method {
     Direct,
 }
 
-pub(crate) fn forward<T: Float>(workers: &dyn Workers, conv: &Convolution, x: &[T], w: &[T], y: &mut [T]) {
-    match conv.method::<T>([x.len(), w.len(), y.len()]) {
+pub(crate) fn forward<T: Float>(
+    workers: &dyn Workers,
+    conv: &Convolution,
+    x: &[T],
+    w: &[T],
+    prepared: Option<&Prepared>,
+    y: &mut [T],
+) {
+    match conv.method::<T>([x.len(), w.len(), y.len()], true) {
         Method::Zeros => y.fill(T::ZERO),
         Method::Depthwise => depthwise::forward(workers, conv, x, w, y),
-        Method::Winograd if winograd::forward(workers, conv, x, w, y) => {}
-        Method::Winograd | Method::Direct => direct::forward(workers, conv, x, w, y),
+        Method::Winograd if winograd::forward(workers, conv, x, w, prepared, y) => {}
+        Method::Winograd | Method::Direct => direct::forward(workers, conv, x, w, prepared, y),
     }
 }
 
 pub(crate) fn input_gradient<T: Float>(workers: &dyn Workers, conv: &Convolution, w: &[T], dy: &[T], dx: &mut [T]) {
-    match conv.method::<T>([dx.len(), w.len(), dy.len()]) {
+    match conv.method::<T>([dx.len(), w.len(), dy.len()], false) {
         Method::Zeros => dx.fill(T::ZERO),
         Method::Depthwise => depthwise::input_gradient(workers, conv, w, dy, dx),
         Method::Winograd if winograd::input_gradient(workers, conv, w, dy, dx) => {}
@@ -121,7 +140,7 @@ pub(crate) fn input_gradient<T: Float>(workers: &dyn Workers, conv: &Convolution
 }
 
 pub(crate) fn filter_gradient<T: Float>(workers: &dyn Workers, conv: &Convolution, x: &[T], dy: &[T], dw: &mut [T]) {
-    match conv.method::<T>([x.len(), dw.len(), dy.len()]) {
+    match conv.method::<T>([x.len(), dw.len(), dy.len()], false) {
         Method::Zeros => dw.fill(T::ZERO),
         Method::Depthwise => depthwise::filter_gradient(workers, conv, x, dy, dw),
         Method::Winograd if winograd::filter_gradient(workers, conv, x, dy, dw) => {}

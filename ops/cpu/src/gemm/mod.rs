@@ -6,12 +6,15 @@ mod dot;
 mod kernels;
 mod matrix;
 mod pack;
+mod prepared;
 mod product;
 mod strip;
 
 pub(crate) use axis::Axis;
 use kernels::Kernels;
 pub use matrix::Matrix;
+pub(crate) use prepared::PackedMatrix;
+pub use prepared::Prepared;
 pub(crate) use product::Product;
 
 use crate::simd::Lane;
@@ -27,7 +30,19 @@ use crate::{Scratch, Serial, Workers, for_each_chunk, transpose};
 /// ```
 #[inline]
 pub fn gemm<T: GemmElement>(workers: &dyn Workers, a: Matrix<'_, T>, b: Matrix<'_, T>, c: &mut [T]) {
-    T::gemm(workers, a, b, c);
+    T::gemm(workers, a, b, None, c);
+}
+
+/// [`gemm`] by a `b` that other products use too.
+#[inline]
+pub fn gemm_prepared<T: GemmElement>(
+    workers: &dyn Workers,
+    a: Matrix<'_, T>,
+    b: Matrix<'_, T>,
+    prepared: Option<&Prepared>,
+    c: &mut [T],
+) {
+    T::gemm(workers, a, b, prepared, c);
 }
 
 /// Computes one product for each pair of `offsets`, into consecutive row-major matrices of `c`.
@@ -50,7 +65,7 @@ pub fn gemm_batched<T: GemmElement>(
     let cost = multiply_add_cost(a.rows, a.columns, b.columns).saturating_add(256);
     for_each_chunk(workers, offsets.len(), cost, c, |range, c| {
         for (&(a_offset, b_offset), c) in offsets[range].iter().zip(c.chunks_exact_mut(size)) {
-            T::gemm(inner_workers, a.shifted(a_offset), b.shifted(b_offset), c);
+            T::gemm(inner_workers, a.shifted(a_offset), b.shifted(b_offset), None, c);
         }
     });
 }
@@ -58,7 +73,13 @@ pub fn gemm_batched<T: GemmElement>(
 /// What [`gemm`] takes: `f32`, `f64`, `i32` and `i64`.
 pub trait GemmElement: Copy + Send + Sync {
     #[doc(hidden)]
-    fn gemm(workers: &dyn Workers, a: Matrix<'_, Self>, b: Matrix<'_, Self>, c: &mut [Self]);
+    fn gemm(
+        workers: &dyn Workers,
+        a: Matrix<'_, Self>,
+        b: Matrix<'_, Self>,
+        prepared: Option<&Prepared>,
+        c: &mut [Self],
+    );
 }
 
 // Going through methods that are not generic compiles the kernels here, where they are always optimised.
@@ -66,8 +87,8 @@ macro_rules! gemm_elements {
     ($($type:ty),*) => {$(
         impl GemmElement for $type {
             #[inline(never)]
-            fn gemm(workers: &dyn Workers, a: Matrix<'_, Self>, b: Matrix<'_, Self>, c: &mut [Self]) {
-                multiply(workers, a, b, c);
+            fn gemm(workers: &dyn Workers, a: Matrix<'_, Self>, b: Matrix<'_, Self>, prepared: Option<&Prepared>, c: &mut [Self]) {
+                multiply(workers, a, b, prepared, c);
             }
         }
     )*};
@@ -82,7 +103,13 @@ pub(crate) fn multiply_add_cost(rows: usize, depth: usize, columns: usize) -> us
 }
 
 /// Picks the dimension along which vectors run.
-fn multiply<T: Lane>(workers: &dyn Workers, a: Matrix<'_, T>, b: Matrix<'_, T>, c: &mut [T]) {
+fn multiply<T: Lane>(
+    workers: &dyn Workers,
+    a: Matrix<'_, T>,
+    b: Matrix<'_, T>,
+    prepared: Option<&Prepared>,
+    c: &mut [T],
+) {
     let (rows, depth, columns) = (a.rows, a.columns, b.columns);
     assert_eq!(depth, b.rows, "the inner dimensions differ");
     assert_eq!(Some(c.len()), rows.checked_mul(columns), "the output does not fit the product");
@@ -106,6 +133,6 @@ fn multiply<T: Lane>(workers: &dyn Workers, a: Matrix<'_, T>, b: Matrix<'_, T>, 
         product.compute(workers, &mut transposed);
         transpose(workers, &transposed, &[columns, rows], &[1, 0], c);
     } else {
-        Product::of_matrices(a, b).compute(workers, c);
+        Product::of_matrices(a, b).using(workers, prepared).compute(workers, c);
     }
 }

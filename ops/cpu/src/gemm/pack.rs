@@ -66,6 +66,10 @@ pub(super) unsafe fn copy_row_major<T: Lane>(source: Matrix<'_, T>, target: *mut
             return transpose_plane(values.as_ptr(), column_stride, target, stride, [columns, rows]);
         }
         for row in 0..rows {
+            if column_stride == 1 {
+                target.add(row * stride).copy_from_nonoverlapping(values.as_ptr().add(row * row_stride), columns);
+                continue;
+            }
             for column in 0..columns {
                 *target.add(row * stride + column) = values[row * row_stride + column * column_stride];
             }

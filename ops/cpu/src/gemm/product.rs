@@ -9,8 +9,9 @@ use std::ops::Range;
 use super::kernels::Kernels;
 use super::pack::pack_left;
 use super::strip::{Panels, STRIP_ROWS, Strip};
-use super::{Axis, Matrix, multiply_add_cost};
+use super::{Axis, Matrix, PackedMatrix, Prepared, multiply_add_cost};
 use crate::parallel::{SharedMut, blocks, for_each_task, is_small, piece, task_count};
+use crate::scratch::CACHE_LINE;
 use crate::simd::Lane;
 use crate::{Scratch, Serial, Workers, for_each_chunk};
 
@@ -27,6 +28,9 @@ const STACK_ELEMENTS: usize = 1024;
 /// A right operand of up to this size stays in the first-level cache as it is.
 const RESIDENT_BYTES: usize = 16 << 10;
 
+/// With more rows than this, packing the right operand anew costs too little to be worth the memory for keeping it.
+const MOST_ROWS_TO_KEEP: usize = 1024;
+
 /// The product of a matrix whose element `(i, k)` is `a[a_rows(i) + a_depth(k)]` and of `b`.
 ///
 /// Row `i` of the result is contiguous, and starts at `c_rows(i)` in the output.
@@ -36,6 +40,8 @@ pub(crate) struct Product<'a, T> {
     pub a_rows: Axis,
     pub a_depth: Axis,
     pub b: Matrix<'a, T>,
+    /// `b`, if it has been packed ahead of time.
+    pub packed: Option<&'a PackedMatrix>,
     pub c_rows: Axis,
     /// Whether to add to the output instead of overwriting it.
     pub accumulate: bool,
@@ -50,9 +56,28 @@ impl<'a, T: Lane> Product<'a, T> {
             a_rows: Axis::new(a.rows, a.row_stride),
             a_depth: Axis::new(a.columns, a.column_stride),
             b,
+            packed: None,
             c_rows: Axis::new(a.rows, b.columns),
             accumulate: false,
         }
+    }
+
+    /// Takes the packed right operand from `prepared`, where it is put first, if that pays.
+    pub fn using(self, workers: &dyn Workers, prepared: Option<&'a Prepared>) -> Self {
+        let pays = |_: &&Prepared| self.a_rows.len() <= MOST_ROWS_TO_KEEP && self.in_place() == [false; 2];
+        Self {
+            packed: prepared.filter(pays).map(|own| own.whole.get_or_init(|| PackedMatrix::of(workers, self.b))),
+            ..self
+        }
+    }
+
+    /// Whether the right operand is read where it is: streamed, or from the first-level cache.
+    #[inline]
+    fn in_place(&self) -> [bool; 2] {
+        let (tile, b) = (Kernels::<T>::current().tile_columns, self.b);
+        let is_streamed = self.a_rows.len() <= STRIP_ROWS && b.columns > 2 * tile;
+        [is_streamed, b.rows * b.row_stride * size_of::<T>() <= RESIDENT_BYTES]
+            .map(|holds| holds && b.column_stride == 1)
     }
 
     /// Computes a product none of whose dimensions is zero.
@@ -61,6 +86,7 @@ impl<'a, T: Lane> Product<'a, T> {
         assert!(rows > 0 && depth > 0 && columns > 0 && self.a_depth.len() == depth && self.c_rows.len() == rows);
         assert!(self.a_rows.last_offset() + self.a_depth.last_offset() < self.a.len());
         assert!(self.c_rows.last_offset() + columns <= c.len() && self.c_rows.keeps_apart(columns));
+        assert!(self.packed.is_none_or(|packed| packed.fits(self.b)), "the weights were prepared in another form");
         match self.depth_splits() {
             1 => self.compute_depth(workers, 0..depth, c),
             splits => self.compute_split(workers, splits, c),
@@ -132,8 +158,7 @@ impl<'a, T: Lane> Product<'a, T> {
         c: &SharedMut<T>,
     ) {
         let (tile, b) = (kernels.tile_columns, self.b);
-        let is_streamed = self.a_rows.len() <= STRIP_ROWS && b.column_stride == 1 && b.columns > 2 * tile;
-        let is_resident = b.rows * b.row_stride * size_of::<T>() <= RESIDENT_BYTES && b.column_stride == 1;
+        let [is_streamed, is_resident] = self.in_place();
         let block_depth = even_block(depth.len(), if is_streamed && !is_resident { STREAMED_DEPTH } else { MAX_DEPTH });
         // Tiles and vectors are powers of two wide.
         let round_to_tiles = |columns: usize| (columns + tile - 1) & !(tile - 1);
@@ -164,9 +189,15 @@ impl<'a, T: Lane> Product<'a, T> {
                     // whole block, and the caller vouches for the ranges.
                     unsafe {
                         let sweep = |b: Panels<T>, columns: Range<usize>| {
-                            let block = Block { b, c: c.at(columns.start), columns: columns.len(), accumulate };
+                            // Weights that were packed long ago come from memory, and the next block lies just beyond.
+                            let ahead = if self.packed.is_some() { part.len() * tile } else { 0 };
+                            let block = Block { b, c: c.at(columns.start), columns: columns.len(), accumulate, ahead };
                             self.sweep(kernels, rows.clone(), part.clone(), block, packed_left);
                         };
+                        if let Some(packed) = self.packed {
+                            sweep(packed.panels(part.start, columns.start), columns.clone());
+                            continue;
+                        }
                         if in_place > 0 {
                             let panels =
                                 Panels { start: b.values.as_ptr(), row_stride: b.row_stride, panel_stride: tile };
@@ -191,7 +222,7 @@ impl<'a, T: Lane> Product<'a, T> {
         kernels: &Kernels<T>,
         rows: Range<usize>,
         depth: Range<usize>,
-        Block { b, c, columns, accumulate }: Block<T>,
+        Block { b, c, columns, accumulate, ahead }: Block<T>,
         packed_left: Option<*mut T>,
     ) {
         let mut depth_table = [MaybeUninit::uninit(); MAX_DEPTH];
@@ -199,7 +230,8 @@ impl<'a, T: Lane> Product<'a, T> {
         let offsets = self.a_depth.offsets(depth, &mut depth_table);
         let a_offsets = if packed_left.is_some() { &PACKED_OFFSETS[..offsets.len()] } else { offsets };
         let mut strip =
-            Strip { a_rows: [b.start; STRIP_ROWS], a_offsets, b, c_rows: [c; STRIP_ROWS], columns, accumulate };
+            Strip { a_rows: [b.start; STRIP_ROWS], a_offsets, b, c_rows: [c; STRIP_ROWS], columns, accumulate, ahead };
+        let mut strips_done = 0;
         for group in blocks(rows, ROW_GROUP) {
             let a_rows = self.a_rows.offsets(group.clone(), &mut a_table);
             let c_rows = self.c_rows.offsets(group.clone(), &mut c_table);
@@ -224,7 +256,10 @@ impl<'a, T: Lane> Product<'a, T> {
                             None => self.a.as_ptr().add(a_rows[row]),
                         };
                     }
+                    // Each strip fetches another cache line of each row.
+                    strip.ahead = ahead + ((strips_done * CACHE_LINE / size_of::<T>()) & (kernels.tile_columns - 1));
                     kernels.strips[height - 1](&strip);
+                    strips_done += 1;
                     first += height;
                 }
             }
@@ -238,6 +273,7 @@ struct Block<T> {
     c: *mut T,
     columns: usize,
     accumulate: bool,
+    ahead: usize,
 }
 
 /// The offsets in depth within a packed strip.

@@ -6,7 +6,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use crate::number::Number;
-use crate::simd::{Lane, Level, Vector, prefetch};
+use crate::simd::{Lane, Level, Vector, prefetch, prefetch_far};
 
 /// The most rows in a strip.
 pub(super) const STRIP_ROWS: usize = 6;
@@ -21,6 +21,8 @@ pub(super) struct Strip<'a, T> {
     pub columns: usize,
     /// Whether to add to the output instead of overwriting it.
     pub accumulate: bool,
+    /// How far beyond each row of a panel lies something to fetch for later.
+    pub ahead: usize,
 }
 
 /// The right operand, as panels one tile wide. Each row can be read up to a whole number of vectors.
@@ -74,6 +76,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
         let (pairs, rest) = strip.a_offsets.as_chunks::<2>();
         for pair in pairs {
             for &offset in pair {
+                prefetch_far(b.wrapping_add(strip.ahead));
                 add_outer_product(&mut sums, &strip.a_rows, offset, b);
                 b = b.wrapping_add(strip.b.row_stride);
             }

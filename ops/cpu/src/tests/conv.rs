@@ -1,6 +1,6 @@
 use super::windows::{naive_windows, random_windows};
 use super::*;
-use crate::{Convolution, Real, Serial, SpatialDim, Windows};
+use crate::{Convolution, Prepared, Real, Serial, SpatialDim, Windows};
 
 /// The input's gradient, the filter's gradient and the output, from the input, the filter and the output's gradient.
 fn naive(conv: &Convolution, [x, w, dy]: &[Vec<f64>; 3]) -> [Vec<f64>; 3] {
@@ -30,10 +30,13 @@ fn random_operands(rng: &mut SmallRng, conv: &Convolution) -> [Vec<f32>; 3] {
 }
 
 fn computed<T: Real + NoUninit>(conv: &Convolution, [x, w, dy]: &[Vec<T>; 3], stale: T) -> [Vec<T>; 3] {
+    let (y, prepared) = (output_of(dy.len(), stale, |workers, y| conv.forward(workers, x, w, y)), Prepared::default());
+    let again = output_of(dy.len(), stale, |workers, y| conv.forward_prepared(workers, x, w, Some(&prepared), y));
+    assert!(bytemuck::cast_slice::<T, u8>(&y) == bytemuck::cast_slice(&again), "a prepared filter gives other bits");
     [
         output_of(x.len(), stale, |workers, dx| conv.input_gradient(workers, w, dy, dx)),
         output_of(w.len(), stale, |workers, dw| conv.filter_gradient(workers, x, dy, dw)),
-        output_of(dy.len(), stale, |workers, y| conv.forward(workers, x, w, y)),
+        y,
     ]
 }
 

@@ -1,6 +1,6 @@
 use super::*;
 use crate::number::Number;
-use crate::{GemmElement, Matrix, Serial, gemm, gemm_batched};
+use crate::{GemmElement, Matrix, Prepared, Serial, gemm, gemm_batched, gemm_prepared};
 
 /// Row-major, transposed, or with gaps along both dimensions. Takes at most `2 * rows * (columns + 1)` values.
 fn view<T>(values: &[T], rows: usize, columns: usize, layout: usize) -> Matrix<'_, T> {
@@ -28,7 +28,11 @@ fn cases(rng: &mut SmallRng) -> Vec<([usize; 3], [usize; 2])> {
 }
 
 fn product<T: GemmElement + Number>(a: Matrix<'_, T>, b: Matrix<'_, T>, stale: T) -> Vec<T> {
-    output_of(a.rows * b.columns, stale, |workers, c| gemm(workers, a, b, c))
+    let (plain, prepared) =
+        (output_of(a.rows * b.columns, stale, |workers, c| gemm(workers, a, b, c)), Prepared::default());
+    let again = output_of(plain.len(), stale, |workers, c| gemm_prepared(workers, a, b, Some(&prepared), c));
+    assert!(bytemuck::cast_slice::<T, u8>(&plain) == bytemuck::cast_slice(&again), "prepared weights give other bits");
+    plain
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn product(workers: &dyn Workers, a: Labelled, b: Labelled, kept: &[Label]) -> R
     let [rows, columns] = [&a, &b].map(|operand| chosen(&operand.labels, &|label| !is_shared(label)));
     let (a, transpose_a) = a.into_matrices(workers, &batch, [&rows, &depth])?;
     let (b, transpose_b) = b.into_matrices(workers, &batch, [&depth, &columns])?;
-    let values = matrix_product(workers, &a, &b, MatMulOptions { transpose_a, transpose_b }, a.dtype())?;
+    let values = matrix_product(workers, &a, &b, None, MatMulOptions { transpose_a, transpose_b }, a.dtype())?;
     Ok((values, [batch, rows, columns].concat()))
 }
 

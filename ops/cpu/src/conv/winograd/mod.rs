@@ -13,17 +13,20 @@ use tiles::{POINTS, Points, TILE, Tiling};
 use transform::{Adjoint, Input, Output};
 
 use super::Convolution;
-use crate::gemm::{Product, multiply_add_cost};
+use crate::gemm::{PackedMatrix, Product, multiply_add_cost};
 use crate::parallel::{SharedMut, piece};
 use crate::real::Float;
 use crate::simd::{Vector, with_level};
-use crate::{Matrix, Scratch, Serial, SpatialDim, Workers, for_each_chunk, for_each_range, transpose};
+use crate::{Matrix, Prepared, Scratch, Serial, SpatialDim, Workers, for_each_chunk, for_each_range, transpose};
 
 /// Beyond this many weights for each tap, the transformed filter would be too large a scratch buffer.
 const MAX_TAP_WEIGHTS: usize = 512 * 512;
 
 /// Whether the convolution is of the right kind, and large enough to repay the transforms.
-pub(super) fn is_faster<T: Float>(conv: &Convolution) -> bool {
+///
+/// A forward pass over few pixels is most likely inference, whose filter is [`Prepared`], and so only has to be read. The
+/// choice cannot follow whether it really is, since that must not change any bit.
+pub(super) fn is_faster<T: Float>(conv: &Convolution, is_forward: bool) -> bool {
     let ([depth, height, width], weights) = (conv.windows.dims, conv.in_channels * conv.out_channels);
     let fits =
         |dim: SpatialDim| (dim.window, dim.stride, dim.dilation) == (3, 1, 1) && dim.padding.iter().all(|&p| p <= 2);
@@ -37,7 +40,8 @@ pub(super) fn is_faster<T: Float>(conv: &Convolution) -> bool {
     let moving = 2 * with_level!(L => T::Vector::<L>::LANES).max(8);
     let tiles = conv.windows.batch * height.output().div_ceil(TILE) * width.output().div_ceil(TILE);
     let per_tile = weights + weights / 8 + moving * (conv.in_channels + conv.out_channels + 16);
-    POINTS * (tiles * per_tile + 2 * moving * weights) < 9 * conv.windows.batch * conv.windows.output_pixels() * weights
+    let per_weight = if is_forward { moving / 2 } else { 2 * moving };
+    POINTS * (tiles * per_tile + per_weight * weights) < 9 * conv.windows.batch * conv.windows.output_pixels() * weights
 }
 
 /// The tilings of the input and the output of a convolution along `dims`.
@@ -58,30 +62,30 @@ fn plane(conv: &Convolution) -> [SpatialDim; 2] {
     [conv.windows.dims[1], conv.windows.dims[2]]
 }
 
-/// Sets each matrix of `c` to the product of the operands for its point, or adds that to it.
+/// Computes each matrix of `c` as the product for its point.
 fn multiply_points<'a, T: Float>(
     workers: &dyn Workers,
     c: &mut Points<T>,
-    accumulate: bool,
-    operands: impl Fn(usize) -> (Matrix<'a, T>, Matrix<'a, T>) + Sync,
+    product: impl Fn(usize) -> Product<'a, T> + Sync,
 ) {
-    let (cost, stride) = (multiply_add_cost(c.rows, operands(0).0.columns, c.columns), c.stride);
+    let (cost, stride) = (multiply_add_cost(c.rows, product(0).b.rows, c.columns), c.stride);
     for_each_chunk(workers, POINTS, cost, &mut c.values[..], |points, c| {
-        for (point, c) in points.zip(c.chunks_exact_mut(stride)) {
-            let (a, b) = operands(point);
-            Product { accumulate, ..Product::of_matrices(a, b) }.compute(&Serial, c);
-        }
+        points.zip(c.chunks_exact_mut(stride)).for_each(|(point, c)| product(point).compute(&Serial, c));
     });
 }
+
+/// Gives the filter's matrix at a point, and its packed form if there is one, which is then all that is read.
+type FilterAt<'a, T> = dyn Fn(usize) -> (Matrix<'a, T>, Option<&'a PackedMatrix>) + Sync + 'a;
 
 fn convolve<T: Float>(
     workers: &dyn Workers,
     batch: usize,
     dims: [SpatialDim; 2],
     x: &[T],
-    filter: &Points<T>,
+    filter_at: &FilterAt<'_, T>,
     y: &mut [T],
 ) -> bool {
+    let filter = filter_at(0).0;
     let [input, output] = tilings(dims, [filter.rows, filter.columns]);
     assert_eq!(y.len(), batch * output.sizes[0] * output.sizes[1] * output.channels);
     let tiles = batch * output.grid[0] * output.grid[1];
@@ -95,7 +99,10 @@ fn convolve<T: Float>(
         for tiles in range.map(|round| piece(tiles, rounds, round)) {
             let patches = input.gather::<T, Input, 6>(inner_workers, x, tiles.clone());
             let mut products = Points::new(tiles.len(), filter.columns);
-            multiply_points(inner_workers, &mut products, false, |point| (patches.matrix(point), filter.matrix(point)));
+            multiply_points(inner_workers, &mut products, |point| {
+                let (b, packed) = filter_at(point);
+                Product { packed, ..Product::of_matrices(patches.matrix(point), b) }
+            });
             // SAFETY: `y` holds the whole batch, and each tile belongs to one round.
             if !unsafe { output.scatter(inner_workers, &products, tiles.start, &y) } {
                 is_finite.store(false, Ordering::Relaxed);
@@ -105,9 +112,26 @@ fn convolve<T: Float>(
     is_finite.into_inner()
 }
 
-pub(super) fn forward<T: Float>(workers: &dyn Workers, conv: &Convolution, x: &[T], w: &[T], y: &mut [T]) -> bool {
-    let filter = Points::of_filter(workers, w, [conv.in_channels, conv.out_channels], false);
-    convolve(workers, conv.windows.batch, plane(conv), x, &filter, y)
+pub(super) fn forward<T: Float>(
+    workers: &dyn Workers,
+    conv: &Convolution,
+    x: &[T],
+    w: &[T],
+    prepared: Option<&Prepared>,
+    y: &mut [T],
+) -> bool {
+    let transformed = || Points::of_filter(workers, w, [conv.in_channels, conv.out_channels], false);
+    let Some(prepared) = prepared else {
+        let filter = transformed();
+        return convolve(workers, conv.windows.batch, plane(conv), x, &|point| (filter.matrix(point), None), y);
+    };
+    let packed = prepared.points.get_or_init(|| {
+        let filter = transformed();
+        (0..POINTS).map(|point| PackedMatrix::of(workers, filter.matrix(point))).collect()
+    });
+    // One tap has the layout of a point's matrix.
+    let like = Matrix::new(w, conv.in_channels, conv.out_channels);
+    convolve(workers, conv.windows.batch, plane(conv), x, &|point| (like, Some(&packed[point])), y)
 }
 
 /// This gradient is itself a convolution, with the filter turned around and the padding complemented.
@@ -123,7 +147,7 @@ pub(super) fn input_gradient<T: Float>(
     let filter = Points::of_filter(workers, &transposed, [conv.out_channels, conv.in_channels], true);
     drop(transposed);
     let dims = plane(conv).map(|dim| SpatialDim { input: dim.output(), padding: dim.padding.map(|p| 2 - p), ..dim });
-    convolve(workers, conv.windows.batch, dims, dy, &filter, dx)
+    convolve(workers, conv.windows.batch, dims, dy, &|point| (filter.matrix(point), None), dx)
 }
 
 pub(super) fn filter_gradient<T: Float>(
@@ -140,8 +164,9 @@ pub(super) fn filter_gradient<T: Float>(
     for round in 0..rounds {
         let patches = input.gather::<T, Input, 6>(workers, x, piece(tiles, rounds, round));
         let slopes = output.gather::<T, Adjoint<Output>, 4>(workers, dy, piece(tiles, rounds, round));
-        multiply_points(workers, &mut gradient, round > 0, |point| {
-            (patches.matrix(point).transposed(), slopes.matrix(point))
+        multiply_points(workers, &mut gradient, |point| Product {
+            accumulate: round > 0,
+            ..Product::of_matrices(patches.matrix(point).transposed(), slopes.matrix(point))
         });
     }
     gradient.to_filter_gradient(workers, dw)
