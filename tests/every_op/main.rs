@@ -17,7 +17,9 @@ use tensorweir::custom::{AttrValue, Attrs, Op, registry};
 use tensorweir::prelude::*;
 use tensorweir::{Code, Result, RunOptions, Scheduling};
 
-const TRIALS: u64 = 100;
+const TRIALS: u64 = 300;
+/// By default an op is left after a quarter of its trials, once this many of them have run it.
+const ENOUGH_RUNS: u64 = 10;
 
 /// The types of the tensors that a declaration such as `values: N * T` stands for, and whether they are references.
 fn tensors_of(declaration: &str, attrs: &Attrs) -> (Vec<DType>, bool) {
@@ -155,7 +157,8 @@ fn no_operand_makes_an_op_panic_or_contradict_its_static_shape() {
     // Some ops take file names.
     let folder = tempfile::tempdir().unwrap();
     std::env::set_current_dir(folder.path()).unwrap();
-    let trials = std::env::var("WEIR_TRIALS").map_or(TRIALS, |count| count.parse().unwrap());
+    let (trials, enough) =
+        std::env::var("WEIR_TRIALS").map_or((TRIALS, ENOUGH_RUNS), |count| (count.parse().unwrap(), u64::MAX));
     let chosen = std::env::var("WEIR_OP").ok();
     let ops: Vec<_> =
         registry().ops().into_iter().filter(|op| chosen.as_ref().is_none_or(|name| name == op.name())).collect();
@@ -164,7 +167,11 @@ fn no_operand_makes_an_op_panic_or_contradict_its_static_shape() {
         let offset = first_seed(op);
         // Each pipeline starts threads and runs several steps.
         let trials = if is_about_pipelines(op) { trials / 5 } else { trials };
-        (0..trials).try_fold(false, |ran, trial| try_once(op, offset + trial, chosen.is_some()).map(|now| ran || now))
+        let attempt = |runs, trial| match runs >= enough && trial >= trials / 4 {
+            true => Ok(runs),
+            false => try_once(op, offset + trial, chosen.is_some()).map(|ran| runs + u64::from(ran)),
+        };
+        (0..trials).try_fold(0, attempt).map(|runs| runs > 0)
     };
     let outcomes: Vec<_> = std::thread::scope(|scope| {
         let halves: Vec<_> = ops

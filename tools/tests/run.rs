@@ -133,7 +133,7 @@ fn bad_input_is_named() -> Result<()> {
 fn ops_are_listed_and_the_reference_page_is_current() {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let listed = weir(here, "ops").1;
-    assert!(listed.lines().any(|line| line.split_whitespace().eq(["MatMul", "yes", "no"])), "{listed}");
+    assert!(listed.lines().any(|line| line.split_whitespace().eq(["MatMul", "yes", "yes"])), "{listed}");
     assert!(weir(here, "ops MatMul").1.contains("transpose_a: bool = false"));
     let page = fs::read_to_string(here.join("../docs/ops.md")).unwrap().replace("\r\n", "\n");
     assert!(weir(here, "ops --markdown").1 == page, "run `cargo run -- ops --markdown > docs/ops.md`");
