@@ -132,6 +132,14 @@ fn first_seed(op: &Op) -> u64 {
     op.name().bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 1_000_000
 }
 
+fn on_two_threads<T: Send>(ops: &[&'static Op], each: impl Fn(&&'static Op) -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let halves =
+            ops.chunks(ops.len().div_ceil(2)).map(|half| scope.spawn(|| Vec::from_iter(half.iter().map(&each))));
+        Vec::from_iter(halves).into_iter().flat_map(|half| half.join().unwrap()).collect()
+    })
+}
+
 /// Returns whether the op ran, or a description of its fault.
 fn try_once(op: &'static Op, seed: u64, is_verbose: bool) -> Result<bool, String> {
     let graph = tensorweir::graph();
@@ -173,13 +181,7 @@ fn no_operand_makes_an_op_panic_or_contradict_its_static_shape() {
         };
         (0..trials).try_fold(0, attempt).map(|runs| runs > 0)
     };
-    let outcomes: Vec<_> = std::thread::scope(|scope| {
-        let halves: Vec<_> = ops
-            .chunks(ops.len().div_ceil(2))
-            .map(|half| scope.spawn(|| Vec::from_iter(half.iter().map(try_all))))
-            .collect();
-        halves.into_iter().flat_map(|half| half.join().unwrap()).collect()
-    });
+    let outcomes = on_two_threads(&ops, try_all);
     let faults: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
     let never_ran: Vec<_> =
         ops.iter().zip(&outcomes).filter(|(_, ran)| **ran == Ok(false)).map(|(op, _)| op.name()).collect();

@@ -165,7 +165,7 @@ impl Op {
         Op { lowering: Some(Lower::All(lowering)), ..self }
     }
 
-    /// Has the lowering run even if all outputs are empty, since it checks more than the shape function does.
+    /// Has the lowering run even if all outputs are empty, since it checks the values of its inputs.
     #[doc(hidden)]
     pub const fn lowered_when_empty(self) -> Op {
         Op { is_lowered_when_empty: true, ..self }

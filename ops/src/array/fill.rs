@@ -30,7 +30,7 @@ pub(super) fn filled(workers: &dyn Workers, shape: Shape, value: &Tensor) -> Res
     View::new(0, [(shape.element_count()?, 0)]).read(workers, value, shape)
 }
 
-fn check_filler(shape: &Shape) -> Result<()> {
+pub(super) fn check_filler(shape: &Shape) -> Result<()> {
     ensure!(
         matches!(shape[..], [] | [1]),
         InvalidArgument,

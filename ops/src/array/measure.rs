@@ -1,6 +1,6 @@
 //! Ops that give the shape of a tensor, or compute with shapes.
 
-use super::ints::{ANY_T, index_tensor, index_type, shape_from, vector};
+use super::ints::{ANY_T, index_tensor, index_type, vector};
 use crate::support::prelude::*;
 
 pub(super) static OPS: &[&Op] = &[&SHAPE, &SHAPE_N, &SIZE, &RANK, &BROADCAST_ARGS, &CONCAT_OFFSET];
@@ -69,7 +69,8 @@ static BROADCAST_ARGS: Op = Op::new("BroadcastArgs")
     })
     .kernel(|_| {
         Ok(Kernel::single(|cx| {
-            let shape = shape_from(cx.input(0))?.broadcast(&shape_from(cx.input(1))?)?;
+            let shape = |index, name| Shape::from_signed(&vector(cx.input(index), name)?);
+            let shape = shape(0, "s0")?.broadcast(&shape(1, "s1")?)?;
             index_tensor(cx.input(0).dtype(), [shape.rank()], &shape)
         }))
     })

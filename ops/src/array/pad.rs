@@ -2,7 +2,7 @@
 
 use tensorweir_cpu::Workers;
 
-use super::fill::{filled, filler, zeroed};
+use super::fill::{check_filler, filled, filler, zeroed};
 use super::ints::{ANY_T, index_type, ints, settled};
 use super::rows::{product, take_along};
 use super::view::View;
@@ -64,6 +64,7 @@ pub(super) fn padded(
     with: Option<&Tensor>,
 ) -> Result<Tensor> {
     let shape = resized(x.shape(), margins, grown)?;
+    with.map(|value| check_filler(value.shape())).transpose()?;
     if shape == *x.shape() {
         return Ok(x.clone());
     }

@@ -20,6 +20,7 @@ static RESHAPE: Op = Op::new("Reshape")
         }))
     })
     .lowering(|cx| Ok(cx.input(0).reshape(resolved(&cx.shape(0), &signed_sizes(cx.constant(1)?)?)?)))
+    .lowered_when_empty()
     .gradient(|cx| Ok(vec![reshape(cx.upstream(0), shape_as(cx.input(0), DType::I64)).into()]));
 
 /// Works out the size that is given as -1. If another one is zero, zeros are left out on both sides.

@@ -97,6 +97,7 @@ static ROLL: Op = REVERSE_V2
     .attrs(&[ANY_T, Attr::dtype("Tshift", DTypes::INDEX), Attr::dtype("Taxis", DTypes::INDEX)])
     .kernel(|_| Ok(Kernel::single(rolled)))
     .lowering(lower_roll)
+    .lowered_when_empty()
     .gradient(|cx| Ok(vec![roll(cx.upstream(0), -cx.input(1), cx.input(2)).into()]));
 
 fn check_shifts(shifts: &Shape, axes: &Shape) -> Result<()> {

@@ -24,12 +24,14 @@ const FORWARD: Op =
         rows_like_input(cx, count.map(segment_count).transpose()?.into())
     });
 
-const COUNTED: Op =
-    FORWARD.inputs(&["data: T", "indices: Tidx", "segment_ids: Tsegmentids", "num_segments: Tnumsegments"]);
+const COUNTED: Op = FORWARD
+    .inputs(&["data: T", "indices: Tidx", "segment_ids: Tsegmentids", "num_segments: Tnumsegments"])
+    .lowered_when_empty();
 
 const DENSE_GRAD: Op = FORWARD
     .inputs(&["grad: T", "indices: Tidx", "segment_ids: Tsegmentids", "output_dim0: int32"])
-    .attrs(&[FLOAT_VALUES, INDEX_TYPE, ID_TYPE]);
+    .attrs(&[FLOAT_VALUES, INDEX_TYPE, ID_TYPE])
+    .lowered_when_empty();
 
 const SPARSE_GRAD: Op = DENSE_GRAD
     .inputs(&["grad: T", "indices: Tidx", "segment_ids: Tsegmentids", "dense_output_dim0: int32"])

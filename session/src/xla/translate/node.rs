@@ -107,15 +107,35 @@ impl<'b> Translator<'_, 'b> {
             |(_, shape): &(DType, PartialShape)| shape.to_shape().is_none() || is_within(shape, MOST_FOLDED_ELEMENTS);
         let Some(values) = inputs.iter().map(small).collect::<Option<_>>().filter(|_| outputs.iter().all(is_small))
         else {
-            let empty = |(dtype, shape): &(DType, PartialShape)| {
-                Tensor::for_overwrite(*dtype, shape.to_shape().filter(|shape| shape.contains(&0))?).ok()
-            };
-            return Ok(outputs.iter().map(empty).collect::<Option<_>>().filter(|_| !node.op().is_lowered_when_empty()));
+            return Ok(self.empty_outputs(node, setup, inputs, outputs));
         };
         match node.op().run_once(setup, values, &node.outputs, &self.environment.pool) {
             Err(error) if error.code() == Code::Unimplemented => Ok(None),
             outcome => outcome.map(Some),
         }
+    }
+
+    /// The outputs, if all are empty and the kernel has no objection to inputs of these shapes. XLA refuses many empty
+    /// operands, so such a node is left to its lowering only to be told what is wrong with it.
+    fn empty_outputs(
+        &self,
+        node: &StepNode,
+        setup: &KernelSetup<'_>,
+        inputs: &[Item<'b>],
+        outputs: &Outputs,
+    ) -> Option<Vec<Tensor>> {
+        let empty = |(dtype, shape): &(DType, PartialShape)| {
+            Tensor::for_overwrite(*dtype, shape.to_shape().filter(|shape| shape.contains(&0))?).ok()
+        };
+        let empties =
+            outputs.iter().map(empty).collect::<Option<_>>().filter(|_| !node.op().is_lowered_when_empty())?;
+        let stand_in = |input: &Item<'b>| match input {
+            Item::Constant(value) => Some(value.clone()),
+            Item::Array(value) => Tensor::try_zeros(value.dtype(), value.shape()).ok(),
+            _ => None,
+        };
+        let stand_ins = inputs.iter().map(stand_in).collect::<Option<_>>()?;
+        node.op().run_once(setup, stand_ins, &node.outputs, &self.environment.pool).ok().map(|_| empties)
     }
 
     fn note_origins(&self, inputs: &[Item<'b>], outputs: &[Item<'b>]) {
