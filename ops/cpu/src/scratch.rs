@@ -38,7 +38,11 @@ impl<T: Pod> Scratch<T> {
 fn take(size: usize) -> Vec<u8> {
     let reused = IDLE.try_with(|idle| {
         let mut idle = idle.borrow_mut();
-        let best_fit = idle.iter().position(|buffer| buffer.len() >= size)?;
+        let Some(best_fit) = idle.iter().position(|buffer| buffer.len() >= size) else {
+            // The new buffer can stand in for the largest idle one, so there are never more than are in use at once.
+            idle.pop();
+            return None;
+        };
         Some(idle.remove(best_fit))
     });
     reused.ok().flatten().unwrap_or_else(|| vec![0; size])
@@ -76,5 +80,19 @@ impl<T: Pod> Deref for Scratch<T> {
 impl<T: Pod> DerefMut for Scratch<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         bytemuck::cast_slice_mut(&mut self.bytes[self.start..self.end])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_keeps_no_more_buffers_than_it_has_used_at_once() {
+        for len in [1000, 2000, 4000, 1500] {
+            drop([Scratch::<u8>::new(len), Scratch::new(len)]);
+        }
+        let sizes = IDLE.with_borrow(|idle| Vec::from_iter(idle.iter().map(Vec::len)));
+        assert_eq!(sizes, [4000 + CACHE_LINE; 2]);
     }
 }
