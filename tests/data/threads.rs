@@ -55,6 +55,9 @@ fn dropping_a_session_or_initializing_anew_stops_the_work() -> Result<()> {
         while session.run(&[], iterator.statistics())?.stages.iter().all(|stage| stage.elements == 0) {
             assert!(session.run_with(&RunOptions::new().timeout(Duration::from_millis(5)), &[], next).is_err());
         }
+        let position = g.node_of("SerializeIterator").input(iterator.handle()).output();
+        let saved = session.run_with(&RunOptions::new().timeout(Duration::from_millis(20)), &[], position);
+        assert_eq!(saved.unwrap_err().code(), Code::DeadlineExceeded);
         if drops_session {
             drop(session)
         } else {

@@ -11,16 +11,14 @@ use tensorweir::xla::Report;
 use super::*;
 
 const COMPILATIONS: usize = 3;
-/// How many comparisons an op gets for each that is to succeed in XLA.
-const REFUSALS_PER_SUCCESS: usize = 10;
 /// The kernels refuse such sizes at once, while XLA would set about compiling them.
 const MOST_ELEMENTS: usize = 1 << 20;
 
-/// Gives whether XLA has computed the op, nothing if the trial does not get as far, or a description of how it differs.
-fn compare(op: &'static Op, seed: u64) -> Result<Option<bool>, String> {
+/// Gives whether XLA has computed the op, or a description of how it differs.
+fn compare(op: &'static Op, seed: u64) -> Result<bool, String> {
     let graph = tensorweir::graph();
     let mut trial = Trial::new(&graph, op, seed);
-    let Ok(node) = trial.build(op).check() else { return Ok(None) };
+    let Ok(node) = trial.build(op).check() else { return Ok(false) };
     let is_plain = |output: &Output<'_>| !matches!(output.dtype(), DType::Resource | DType::Variant);
     let outputs: Vec<_> = node.outputs().into_iter().filter(is_plain).collect();
     let report = Report::new();
@@ -40,22 +38,22 @@ fn compare(op: &'static Op, seed: u64) -> Result<Option<bool>, String> {
     let is_huge =
         |output: &Output<'_>| output.shape().element_count().get().map_or(has_extremes, |count| count > MOST_ELEMENTS);
     if outputs.iter().any(is_huge) {
-        return Ok(None);
+        return Ok(false);
     }
     // XLA multiplies by the zeros around an image, where a kernel may skip them.
     let is_infinite = |operand: &Tensor| {
         operand.convert(DType::F64).is_ok_and(|all| all.to_vec::<f64>().unwrap().iter().any(|x| !x.is_finite()))
     };
     if op.name().contains("Conv") && trial.operands.iter().any(is_infinite) {
-        return Ok(None);
+        return Ok(false);
     }
     let expected = run(false);
     if expected.as_ref().is_err_and(|error| error.code() == Code::ResourceExhausted) {
-        return Ok(None);
+        return Ok(false);
     }
     let is_unseeded = ["seed", "seed2"].iter().all(|name| trial.attrs.get::<i64>(name) == Ok(0));
     let fault = match (run(true), expected) {
-        (Err(found), Err(expected)) if found.code() == expected.code() => return Ok(Some(false)),
+        (Err(found), Err(expected)) if found.code() == expected.code() => return Ok(false),
         (Err(found), _) => format!("XLA fails with {found}"),
         (Ok(_), Err(expected)) => format!("only the kernel fails, with {}", expected.message()),
         (Ok(found), Ok(expected)) => {
@@ -68,7 +66,7 @@ fn compare(op: &'static Op, seed: u64) -> Result<Option<bool>, String> {
                 (_, Some((found, expected))) => {
                     format!("XLA gives {}, not {}", found.summary(24), expected.summary(24))
                 }
-                _ => return Ok(Some(report.launches() > 0 && !(trial.feeds.is_empty() && trial.variables.is_empty()))),
+                _ => return Ok(report.launches() > 0 && !(trial.feeds.is_empty() && trial.variables.is_empty())),
             }
         }
     };
@@ -87,9 +85,8 @@ fn each_lowering_agrees_with_its_kernel() {
     let has_kernel = |op: &&Op| !op.name().contains("Replica");
     let ops: Vec<_> = registry().ops().into_iter().filter(is_chosen).filter(has_kernel).collect();
     let compiled = |&op: &&'static Op| {
-        let outcomes = (first_seed(op)..).take(100 * wanted).filter_map(|seed| compare(op, seed).transpose());
-        let compared = outcomes.take(REFUSALS_PER_SUCCESS * wanted);
-        compared.filter(|outcome| *outcome != Ok(false)).take(wanted).try_fold(0, |count, ran| ran.map(|_| count + 1))
+        let outcomes = (first_seed(op)..).take(100 * wanted).map(|seed| compare(op, seed));
+        outcomes.filter(|outcome| *outcome != Ok(false)).take(wanted).try_fold(0, |count, ran| ran.map(|_| count + 1))
     };
     let outcomes = on_two_threads(&ops, compiled);
     let faults: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();

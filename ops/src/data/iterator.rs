@@ -8,7 +8,7 @@ use tensorweir_core::Variant;
 use tensorweir_core::proto::PortableVariant;
 use tensorweir_core::runtime::{CancelToken, ResourceHandle};
 
-use super::engine::{Context, Function, Item, Next, Pass, Stage, on_own_thread};
+use super::engine::{Context, Function, Item, Next, Pass, Stage, on_own_thread, on_own_thread_until};
 use super::spec::Spec;
 use super::stages::prelude::{SHAPES, TYPES};
 use crate::lists::Optional;
@@ -199,7 +199,8 @@ pub(super) static SERIALIZE: Op = Op::new("SerializeIterator")
     .kernel(|_| {
         Ok(Kernel::waiting(|cx, done| {
             let pass = IteratorCell::pass(cx.input(0));
-            on_own_thread(done, move || {
+            // The pipeline may never come to rest, and then only dropping its iterator ends the wait.
+            on_own_thread_until(&cx.cancellation(), done, move || {
                 let (type_name, metadata) = (POSITION_TYPE.to_owned(), pass?.position()?);
                 let position = Variant::new(PortableVariant { type_name, metadata, tensors: Vec::new() });
                 Ok(vec![Tensor::from(position).reshape([1])?])

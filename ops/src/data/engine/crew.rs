@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tensorweir_core::Error;
 use tensorweir_core::op::{Done, catch_panic};
-use tensorweir_core::runtime::{CancelRegistration, ThreadPool};
+use tensorweir_core::runtime::{CancelRegistration, CancelToken, ThreadPool};
 use tensorweir_core::storage::Confinement;
 
 use super::meter::idly;
@@ -235,4 +235,21 @@ pub(super) fn with_stack_for<T: Send>(depth: usize, work: impl FnOnce() -> Resul
 pub fn on_own_thread(done: Done, work: impl FnOnce() -> Result<Vec<Tensor>> + Send + 'static) {
     // If the system refuses, dropping `done` fails the run.
     _ = spawn(move || done.finish(catch_panic(work)));
+}
+
+/// Like [`on_own_thread`], but lets go of the run once that is cancelled. A run keeps its session's iterators alive.
+pub fn on_own_thread_until(run: &CancelToken, done: Done, work: impl FnOnce() -> Result<Vec<Tensor>> + Send + 'static) {
+    let done = Arc::new(Mutex::new(Some(done)));
+    let finish = move |outcome| {
+        let done = done.lock().take();
+        if let Some(done) = done {
+            done.finish(outcome);
+        }
+    };
+    let give_up = finish.clone();
+    let registration = run.on_cancel(move || give_up(Err(error!(Cancelled, "the run was cancelled"))));
+    _ = spawn(move || {
+        finish(catch_panic(work));
+        drop(registration);
+    });
 }

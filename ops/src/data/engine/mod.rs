@@ -17,7 +17,7 @@ mod tape;
 
 pub(super) use ahead::Ahead;
 pub(super) use context::Context;
-pub(super) use crew::{Crew, Desk, Work, on_own_thread};
+pub(super) use crew::{Crew, Desk, Work, on_own_thread, on_own_thread_until};
 pub(super) use function::{Closure, Function};
 pub use meter::{StageStatistics, Statistics};
 pub(super) use pace::{AUTOTUNE, Amount, Pace};
