@@ -73,6 +73,9 @@ pub(super) static GATHER: Op = Op::new("TensorListGather")
     })
     .lowering(|cx| {
         let list = LoweredList::input(cx)?;
+        if cx.input(1).is_empty() {
+            return list.no_rows(2);
+        }
         Ok(list
             .rows(list.facts.longest, &list.item_shape(2)?)?
             .take(list.positions(1)?.reshape([cx.input(1).len()]), 0))

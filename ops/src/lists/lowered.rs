@@ -156,6 +156,12 @@ impl<'a, 'b> LoweredList<'a, 'b> {
         }
     }
 
+    /// No item at all. Their shape is then what the list and the input with this index declare, whatever the list holds.
+    pub fn no_rows(&self, input: usize) -> Result<hlo::Value<'b>> {
+        let each = complete(&self.facts.item_shape.merge(&item_shape_of(self.cx.constant(input)?)?)?)?;
+        Ok(self.cx.builder().zeros(self.facts.dtype, Shape::from_iter([0].into_iter().chain(each.iter().copied()))))
+    }
+
     /// The first `count` items, which have the shape `each`.
     pub fn rows(&self, count: usize, each: &[usize]) -> Result<hlo::Value<'b>> {
         match &self.items {
