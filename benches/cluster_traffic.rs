@@ -1,6 +1,6 @@
 //! Counts what parameter servers send and receive in a training step: `cargo bench --bench cluster_traffic`.
 //!
-//! All tasks are in this process and talk over loopback. The counts depend on neither the machine nor the profile.
+//! All tasks are in this process and talk over loopback. Timing decides which small tensors share a message.
 
 use std::net::TcpListener;
 use std::sync::mpsc;
