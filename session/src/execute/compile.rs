@@ -76,21 +76,16 @@ impl Program {
         let skips_unused = options.optimize && !options.disabled_passes.contains(&Pass::DeadNodes);
         let (steady_nodes, mut is_target) = (hints::steady_nodes(&step), vec![false; step.nodes.len()]);
         step.targets.iter().for_each(|&target| is_target[target] = true);
-        let compile = |((node, is_used), is_target): ((&StepNode, SmallVec<[bool; 8]>), bool)| match compile_node(
-            node,
-            &is_used,
-            &steady_nodes,
-            environment,
-        )
-        .map_err(|error| node.source.blame(error, &[]))?
-        {
-            Compiled::Task(Body::Immediate(kernel)) if skips_unused && !is_target && is_used[..] == [false] => {
-                Ok(Compiled::Task(Body::Immediate(hints::without_result(node, kernel))))
+        let compile = |(position, is_used): (usize, SmallVec<[bool; 8]>)| {
+            let (node, is_unused) = (&step.nodes[position], !is_target[position] && is_used[..] == [false]);
+            match compile_node(node, &is_used, &steady_nodes, environment) {
+                Ok(Compiled::Task(Body::Immediate(kernel))) if skips_unused && is_unused => {
+                    Ok(Compiled::Task(Body::Immediate(hints::without_result(node, kernel))))
+                }
+                compiled => compiled.map_err(|error| node.source.blame(error, &[])),
             }
-            compiled => Ok(compiled),
         };
-        let compiled =
-            step.nodes.iter().zip(step.used_outputs()).zip(is_target).map(compile).collect::<Result<Vec<_>>>()?;
+        let compiled = (0..).zip(step.used_outputs()).map(compile).collect::<Result<Vec<_>>>()?;
         let numbering = Numbering::new(&step, &compiled);
         let (mut constants, mut tasks) = (Vec::new(), Vec::new());
         for (position, compiled) in compiled.into_iter().enumerate() {
