@@ -10,17 +10,20 @@ const CONCURRENT_STEPS: usize = 200_000;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// A training step of a small perceptron, or its output alone.
-fn small_model(trains: bool) -> Result<impl Fn() + Sync> {
+/// A training step of a small perceptron, or its output alone, to be run a given number of times on one batch.
+fn small_model(trains: bool) -> Result<impl Fn(usize) + Sync> {
     let g = tensorweir::graph();
     let x = g.placeholder::<f32>("x", [-1, 32]);
     let layer =
         |x, name| ops::tanh(ops::matmul(x, g.get_variable::<f32>(name, [32, 32], Initializer::glorot_uniform())));
     let loss = ops::mean(ops::square(layer(layer(x, "first"), "second") - x));
     let update = trains.then(|| train::Adam::new(0.001).minimize(loss)?.target()).transpose()?;
-    let (session, feeds, loss) = (Session::new(&g)?, [x.feed(Tensor::full([8, 32], 0.5_f32))], loss.endpoint()?);
+    let (session, x, loss) = (Session::new(&g)?, x.endpoint()?, loss.endpoint()?);
     session.run(&[], g.initializer())?;
-    Ok(move || _ = session.run(&feeds, (loss, update)).expect("the step is sound"))
+    Ok(move |steps| {
+        let feeds = [x.feed(Tensor::full([8, 32], 0.5_f32))];
+        (0..steps).for_each(|_| _ = session.run(&feeds, (loss, update)).expect("the step is sound"));
+    })
 }
 
 fn this_program(role: &str) -> Result<Command> {
@@ -69,15 +72,15 @@ fn large_graph(nodes: usize) -> Result<Duration> {
 
 fn main() -> Result<()> {
     match std::env::args().nth(1).as_deref() {
-        Some("--one-step") => return small_model(false).map(|step| step()),
-        Some("--many-steps") => return small_model(false).map(|step| (0..CONCURRENT_STEPS).for_each(|_| step())),
+        Some("--one-step") => return small_model(false).map(|run| run(1)),
+        Some("--many-steps") => return small_model(false).map(|run| run(CONCURRENT_STEPS)),
         _ => {}
     }
     let start = median(|| timed(|| Ok(this_program("--one-step")?.status()?)), 21)?;
     println!("from starting a process to its end after one result: {start:.1?}");
 
     let train = small_model(true)?;
-    let memory_after = |steps: usize| ((0..steps).for_each(|_| train()), resident_memory()).1;
+    let memory_after = |steps: usize| (train(steps), resident_memory()).1;
     println!(
         "memory after 1,000 and 100,000 more training steps: {} and {}",
         memory_after(1000)?,
@@ -85,7 +88,7 @@ fn main() -> Result<()> {
     );
 
     let serve = small_model(false)?;
-    let steps = || (0..CONCURRENT_STEPS).for_each(|_| serve());
+    let steps = || serve(CONCURRENT_STEPS);
     let threads = || timed(|| Ok(std::thread::scope(|scope| _ = [scope.spawn(steps), scope.spawn(steps)])));
     let processes = || {
         timed(|| {

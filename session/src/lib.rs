@@ -14,6 +14,7 @@ mod options;
 mod partial_run;
 mod pipeline;
 mod plan;
+mod plan_cache;
 mod rendezvous;
 mod request;
 mod runnable;

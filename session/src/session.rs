@@ -4,8 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tensorweir_core::graph::GraphStore;
 use tensorweir_core::runtime::Device;
 use tensorweir_core::{DeviceSpec, Feed, Graph, Result, ensure};
@@ -15,6 +14,7 @@ use crate::devices::LOCAL_TASK;
 use crate::execute::Environment;
 use crate::partial_run::distinct;
 use crate::plan::{self, FedTensor, Placer, Planning};
+use crate::plan_cache::PlanCache;
 use crate::request::{Collector, Request};
 use crate::runnable::Runnable;
 use crate::{
@@ -22,8 +22,6 @@ use crate::{
 };
 
 const MOST_DEVICES_OR_THREADS: usize = 1024;
-/// A program that keeps asking for new fetches must not fill the memory with plans.
-const MOST_CACHED_PLANS: usize = 1024;
 
 /// Runs parts of a graph, and holds the values of its variables.
 ///
@@ -35,7 +33,7 @@ pub struct Session(Arc<Shared>);
 struct Shared {
     store: Arc<GraphStore>,
     planner: Planner,
-    plans: RwLock<HashMap<Request, Runnable>>,
+    plans: PlanCache,
 }
 
 enum Planner {
@@ -81,7 +79,7 @@ impl Session {
     }
 
     fn with_planner(graph: &Graph, planner: Planner) -> Session {
-        Session(Arc::new(Shared { store: Arc::clone(graph.store()), planner, plans: RwLock::default() }))
+        Session(Arc::new(Shared { store: Arc::clone(graph.store()), planner, plans: PlanCache::default() }))
     }
 
     /// Computes `fetches`, running only the nodes that they need and that `feeds` do not cut off.
@@ -110,7 +108,7 @@ impl Session {
     pub fn prepare<F: Fetches>(&self, feeds: &[impl TensorId], fetches: F) -> Result<Callable<F::Values>> {
         let mut collector = self.collector_fed(feeds)?;
         let layout = fetches.collect(&mut collector)?;
-        Ok(Callable { runnable: self.runnable(&collector.request)?, layout })
+        Ok(Callable { runnable: Arc::unwrap_or_clone(self.runnable(&collector.request)?), layout })
     }
 
     /// Starts a run that is done in several calls. It declares all that those may feed and fetch.
@@ -166,8 +164,8 @@ impl Session {
         Ok(Collector { store: self.store(), request: Request { feeds, ..Request::default() } })
     }
 
-    fn runnable(&self, request: &Request) -> Result<Runnable> {
-        let cached = || self.0.plans.read().get(request).cloned();
+    fn runnable(&self, request: &Request) -> Result<Arc<Runnable>> {
+        let cached = || self.0.plans.get(request);
         if let Some(runnable) = cached() {
             return Ok(runnable);
         }
@@ -177,7 +175,7 @@ impl Session {
             Planner::Remote(master) => {
                 let feeds = request.feeds.iter().map(|&port| FedTensor { store: Arc::clone(store), port }).collect();
                 let runner = Arc::clone(master).prepare(request.by_names(store, true)?)?;
-                return Ok(self.remember(request, Runnable::elsewhere(feeds, runner)));
+                return Ok(self.0.plans.insert(request, Runnable::elsewhere(feeds, runner)));
             }
         };
         // Another thread may have made this very plan while we waited.
@@ -193,16 +191,7 @@ impl Session {
             let mut log = std::io::stderr().lock();
             program.placement().iter().for_each(|placement| _ = writeln!(log, "{placement}"));
         }
-        Ok(self.remember(request, runnable))
-    }
-
-    fn remember(&self, request: &Request, runnable: Runnable) -> Runnable {
-        let mut plans = self.0.plans.write();
-        if plans.len() >= MOST_CACHED_PLANS {
-            plans.clear();
-        }
-        plans.insert(request.clone(), runnable.clone());
-        runnable
+        Ok(self.0.plans.insert(request, runnable))
     }
 }
 

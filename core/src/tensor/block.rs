@@ -8,6 +8,8 @@ const WORD: usize = size_of::<u64>();
 /// A cache line, and the widest SIMD register.
 const LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
+/// Blocks from this size on get huge pages, and may stand in for slightly smaller ones.
+const SMALLEST_HUGE: usize = 2 * HUGE_PAGE;
 /// Below this size the system allocator is faster than the cache, and keeps its pages anyway.
 const SMALLEST_CACHED: usize = 16 << 10;
 /// Idle bytes that the cache may hold however little has been in use.
@@ -31,18 +33,22 @@ impl Block {
     /// At least `size` bytes with arbitrary values, or `None` if the system has no such memory.
     #[inline]
     pub(super) fn new(size: usize) -> Option<Block> {
-        if size < SMALLEST_CACHED { Memory::new(size).map(Block) } else { Block::cached(size) }
+        if size < SMALLEST_CACHED { Memory::new(size, size).map(Block) } else { Block::cached(size) }
     }
 
     fn cached(size: usize) -> Option<Block> {
         // Eight sizes to each doubling waste at most an eighth and let similar tensors share blocks.
         let capacity = size.checked_next_multiple_of(1 << (size.ilog2() - 3))?;
         let reused = CACHE.lock().take(capacity);
-        let memory = reused.or_else(|| Memory::new(capacity)).or_else(|| {
-            CACHE.lock().clear();
-            Memory::new(capacity)
+        let memory = reused.or_else(|| {
+            let replaced = CACHE.lock().take_replaced_by(capacity);
+            drop(replaced);
+            Memory::new(capacity, size).or_else(|| {
+                CACHE.lock().clear();
+                Memory::new(capacity, size)
+            })
         })?;
-        CACHE.lock().lend(capacity);
+        CACHE.lock().lend(memory.capacity);
         Some(Block(memory))
     }
 
@@ -70,8 +76,8 @@ impl Drop for Block {
 impl Memory {
     // Aligned by hand: given an alignment, the allocator clears large blocks itself instead of mapping fresh pages.
     #[inline]
-    fn new(capacity: usize) -> Option<Memory> {
-        let alignment = if capacity >= 2 * HUGE_PAGE { HUGE_PAGE } else { LINE };
+    fn new(capacity: usize, used: usize) -> Option<Memory> {
+        let alignment = if capacity >= SMALLEST_HUGE { HUGE_PAGE } else { LINE };
         let count = capacity.checked_add(alignment)?.div_ceil(WORD);
         let mut words = if capacity < SMALLEST_CACHED {
             // Not `vec![0; count]`: glibc's calloc bypasses its per-thread free lists.
@@ -83,7 +89,8 @@ impl Memory {
         };
         let start = words.as_ptr().addr().wrapping_neg() % alignment / WORD;
         if alignment == HUGE_PAGE {
-            ask_for_huge_pages(&mut words[start..]);
+            // A huge page is resident as a whole, so the unused end must not be part of one.
+            ask_for_huge_pages(&mut words[start..][..used / WORD]);
         }
         Some(Memory { words, start, capacity })
     }
@@ -116,9 +123,18 @@ impl Cache {
 
     /// The newest fit, which is the likeliest to be in the processor's caches still.
     fn take(&mut self, capacity: usize) -> Option<Memory> {
-        let index = self.idle.iter().rposition(|memory| memory.capacity == capacity)?;
-        self.idle_bytes -= capacity;
-        self.idle.remove(index)
+        self.take_newest(|idle| idle == capacity).or_else(|| self.take_newest(|idle| stands_in(idle, capacity)))
+    }
+
+    /// An idle block that a new one of this size makes needless.
+    fn take_replaced_by(&mut self, capacity: usize) -> Option<Memory> {
+        self.take_newest(|idle| stands_in(capacity, idle))
+    }
+
+    fn take_newest(&mut self, is_wanted: impl Fn(usize) -> bool) -> Option<Memory> {
+        let memory = self.idle.remove(self.idle.iter().rposition(|memory| is_wanted(memory.capacity))?)?;
+        self.idle_bytes -= memory.capacity;
+        Some(memory)
     }
 
     fn lend(&mut self, capacity: usize) {
@@ -145,6 +161,11 @@ impl Cache {
         self.idle_bytes = 0;
         self.most_lent_bytes = self.lent_bytes;
     }
+}
+
+/// The activations of neighbouring layers differ a little in size, and are seldom all alive at once.
+fn stands_in(larger: usize, smaller: usize) -> bool {
+    smaller >= SMALLEST_HUGE && (smaller..=smaller.saturating_add(smaller / 3)).contains(&larger)
 }
 
 /// Returns to the system the memory that is kept for reuse by later tensors.
@@ -177,5 +198,20 @@ mod tests {
             assert!(cache.idle_bytes <= capacity + IDLE_ALLOWANCE);
         }
         assert!(cache.take(99 << 20).is_some());
+    }
+
+    #[test]
+    fn a_large_block_serves_and_replaces_slightly_smaller_ones() {
+        let mut cache = Cache::EMPTY;
+        let put = |cache: &mut Cache, mebibytes: usize| {
+            cache.lend(mebibytes << 20);
+            cache.put(Memory { capacity: mebibytes << 20, ..Memory::default() });
+        };
+        let size = |memory: Option<Memory>| memory.map(|memory| memory.capacity >> 20);
+        [15, 18].into_iter().for_each(|mebibytes| put(&mut cache, mebibytes));
+        assert_eq!([9, 15, 15].map(|wanted| size(cache.take(wanted << 20))), [None, Some(15), Some(18)]);
+        put(&mut cache, 15);
+        assert_eq!([30, 18].map(|new| size(cache.take_replaced_by(new << 20))), [None, Some(15)]);
+        assert_eq!(cache.idle_bytes, 0);
     }
 }

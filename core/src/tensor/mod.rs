@@ -216,6 +216,12 @@ impl Tensor {
         })
     }
 
+    /// A clone whose own clones leave this tensor's reference count alone, so that threads do not contend for it.
+    #[doc(hidden)]
+    pub fn counted_apart(&self) -> Tensor {
+        Tensor { storage: self.storage.counted_apart(), shape: self.shape.clone(), ..*self }
+    }
+
     /// The numbers that lie in `part`, without a copy, if that is an aligned part of this tensor's own memory.
     #[doc(hidden)]
     pub fn viewing(&self, part: &[u8], dtype: DType, shape: Shape) -> Option<Tensor> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use crossbeam_utils::CachePadded;
 
 use super::block::Block;
 use crate::runtime::ResourceHandle;
@@ -20,6 +21,11 @@ enum Place {
     Inline([u64; INLINE_WORDS]),
     Heap {
         block: Arc<Block>,
+        offset: usize,
+    },
+    /// A share of a block whose clones are counted here, and not in the block.
+    Apart {
+        block: Arc<CachePadded<Arc<Block>>>,
         offset: usize,
     },
     /// Input pipelines make several single strings for each record, so those need no allocation of their own.
@@ -65,8 +71,20 @@ impl Storage {
 
     /// The same heap block from `bytes` further on.
     pub(super) fn advanced(&self, bytes: usize) -> Option<Storage> {
-        let Place::Heap { block, offset } = &self.0 else { return None };
-        Some(Storage(Place::Heap { block: Arc::clone(block), offset: offset + bytes }))
+        Some(Storage(match &self.0 {
+            Place::Heap { block, offset } => Place::Heap { block: Arc::clone(block), offset: offset + bytes },
+            Place::Apart { block, offset } => Place::Apart { block: Arc::clone(block), offset: offset + bytes },
+            _ => return None,
+        }))
+    }
+
+    pub(super) fn counted_apart(&self) -> Storage {
+        let (block, offset) = match &self.0 {
+            Place::Heap { block, offset } => (block, *offset),
+            Place::Apart { block, offset } => (&***block, *offset),
+            _ => return self.clone(),
+        };
+        Storage(Place::Apart { block: Arc::new(Arc::clone(block).into()), offset })
     }
 
     #[inline]
@@ -75,6 +93,7 @@ impl Storage {
             Place::Inline(_) | Place::String(_) | Place::Variant(_) => false,
             Place::Variants(items) => Arc::strong_count(items) > 1,
             Place::Heap { block, .. } => Arc::strong_count(block) > 1,
+            Place::Apart { .. } => true,
             Place::Strings(items) => Arc::strong_count(items) > 1,
             Place::Handles(items) => Arc::strong_count(items) > 1,
         }
@@ -86,6 +105,7 @@ impl Storage {
         match &self.0 {
             Place::Inline(words) => bytemuck::cast_slice(words),
             Place::Heap { block, offset } => &block.bytes()[*offset..],
+            Place::Apart { block, offset } => &block.bytes()[*offset..],
             _ => &[],
         }
     }

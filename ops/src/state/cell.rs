@@ -8,12 +8,14 @@ use tensorweir_core::hlo::Type;
 use tensorweir_core::runtime::ResourceHandle;
 
 use crate::support::prelude::*;
+use crate::support::thread_copies::ThreadCopies;
 
 /// A read shares the value's buffer, and a write copies it only while such a read is still in use.
 pub struct VariableCell {
     name: String,
     declared_shape: PartialShape,
     value: RwLock<Contents>,
+    steady_reads: ThreadCopies<Tensor>,
 }
 
 /// Where a variable's value is. If it is in both places, it is the same in both.
@@ -52,7 +54,12 @@ impl Contents {
 
 impl VariableCell {
     pub(crate) fn new(name: &str, declared_shape: PartialShape) -> VariableCell {
-        VariableCell { name: name.to_owned(), declared_shape, value: RwLock::default() }
+        VariableCell {
+            name: name.to_owned(),
+            declared_shape,
+            value: RwLock::default(),
+            steady_reads: ThreadCopies::default(),
+        }
     }
 
     pub(crate) fn with_value(name: &str, value: Tensor) -> VariableCell {
@@ -63,7 +70,9 @@ impl VariableCell {
 
     /// Locks the value, wherever it is.
     pub fn lock(&self) -> RwLockWriteGuard<'_, Contents> {
-        self.value.write()
+        let contents = self.value.write();
+        self.steady_reads.clear();
+        contents
     }
 
     /// The variable behind a resource or reference input.
@@ -97,6 +106,18 @@ impl VariableCell {
         let value = on_host.map_or_else(|| self.read_from_device(), Ok)?;
         dtype.map_or(Ok(()), |dtype| self.check_dtype(value.dtype(), dtype))?;
         Ok(value)
+    }
+
+    /// The value, for a reader that expects it to stay the same over many runs.
+    #[inline]
+    pub(crate) fn read_steady(&self, dtype: DType) -> Result<Tensor> {
+        if let Some(own) = self.steady_reads.get().filter(|own| own.dtype() == dtype) {
+            return Ok(own);
+        }
+        let value = self.read(Some(dtype))?;
+        let own = value.counted_apart();
+        self.steady_reads.set(own.clone());
+        Ok(own)
     }
 
     #[cold]

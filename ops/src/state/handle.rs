@@ -75,6 +75,9 @@ pub static READ_VARIABLE: Op = Op::new("ReadVariableOp")
     .shape(|cx| Ok(vec![cx.variable_shape(0)]))
     .kernel(|setup| {
         let dtype = setup.attr("dtype")?;
+        if setup.is_steady(0) {
+            return Ok(Kernel::single(move |cx| VariableCell::of(cx.input(0))?.read_steady(dtype)));
+        }
         Ok(Kernel::single(move |cx| Ok(VariableCell::of(cx.input(0))?.read(Some(dtype))?.clone())))
     })
     .lowering(|cx| lower_read(cx, cx.output_dtype(0)))

@@ -9,6 +9,7 @@ pub(crate) mod reals;
 pub(crate) mod restated;
 pub(crate) mod shapes;
 pub(crate) mod steady;
+pub(crate) mod thread_copies;
 mod workers;
 
 pub(crate) use arithmetic::Arithmetic;

@@ -29,7 +29,7 @@ pub(super) fn steady_nodes(step: &StepGraph) -> Vec<bool> {
     for node in &step.nodes {
         is_steady.push(match node.op().name() {
             "Const" => true,
-            "ReadVariableOp" => !writes,
+            "VarHandleOp" | "VariableV2" | "Variable" | "ReadVariableOp" => !writes,
             "Identity" | "Reshape" => is_steady_value(node.inputs[0], &is_steady),
             _ => false,
         });

@@ -1,12 +1,16 @@
 //! How long a plan's tasks take, and so whether running them side by side pays.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
+use thread_local::ThreadLocal;
+
 use super::Task;
 
-/// The first runs are timed, since the very first is cold. After that one run in this many is, as shapes may change.
+/// The first runs are timed, since the very first is cold. After that one in this many of each thread's is, as shapes may change.
 const RUNS_PER_TIMING: u64 = 512;
 const EARLY_TIMED_RUNS: u64 = 2;
 /// A task shorter than this ends before another thread could have taken over the rest of the work.
@@ -17,7 +21,8 @@ const RUN_OVERHEAD_NANOS: u64 = 10_000;
 
 /// Concurrent runs may mix their timings. That affects only speed.
 pub(super) struct Profile {
-    runs: AtomicU64,
+    early_runs: AtomicU64,
+    later_runs: ThreadLocal<CachePadded<Cell<u64>>>,
     favours_parallel: AtomicBool,
     timings: Box<[Timing]>,
 }
@@ -32,7 +37,8 @@ impl Profile {
     pub fn new(task_count: usize) -> Profile {
         let unknown = |_| Timing { nanos: AtomicU32::new(u32::MAX), is_threaded: AtomicBool::new(false) };
         Profile {
-            runs: AtomicU64::new(0),
+            early_runs: AtomicU64::new(0),
+            later_runs: ThreadLocal::new(),
             favours_parallel: AtomicBool::new(true),
             timings: (0..task_count).map(unknown).collect(),
         }
@@ -41,8 +47,13 @@ impl Profile {
     /// Counts a run, and says whether to time it.
     #[inline]
     pub fn is_due(&self) -> bool {
-        let earlier_runs = self.runs.fetch_add(1, Relaxed);
-        earlier_runs < EARLY_TIMED_RUNS || earlier_runs.is_multiple_of(RUNS_PER_TIMING)
+        if self.early_runs.load(Relaxed) < EARLY_TIMED_RUNS {
+            self.early_runs.fetch_add(1, Relaxed);
+            return true;
+        }
+        let runs = self.later_runs.get_or_default();
+        runs.set(runs.get() + 1);
+        runs.get().is_multiple_of(RUNS_PER_TIMING)
     }
 
     #[inline]

@@ -1,13 +1,15 @@
 //! The executor for plans that gain nothing from running nodes side by side: a loop over the tasks, with no atomics.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use parking_lot::Mutex;
+use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 use tensorweir_core::op::{InputSlot, KernelContext, catch_panic};
 use tensorweir_core::runtime::StepContext;
 use tensorweir_core::{Result, Tensor};
+use thread_local::ThreadLocal;
 
 use super::stretch::{self, Stretch};
 use super::{Body, Feeds, Limits, Program, Task};
@@ -20,8 +22,8 @@ pub(super) struct StraightLine {
     instructions: Vec<Instruction>,
     slot_count: usize,
     fetch_slots: Vec<u32>,
-    /// Frames of earlier runs, which hold the constants and nothing else.
-    idle_frames: Mutex<Vec<Frame>>,
+    /// The frame of each thread's last run, which holds the constants and nothing else.
+    idle_frames: ThreadLocal<CachePadded<Cell<Option<Frame>>>>,
 }
 
 struct Instruction {
@@ -71,7 +73,7 @@ impl StraightLine {
             instructions: tasks.iter().map(&mut instruction).collect(),
             slot_count: slot_count as usize,
             fetch_slots: fetches.iter().map(|&value| slot_of[value as usize]).collect(),
-            idle_frames: Mutex::default(),
+            idle_frames: ThreadLocal::new(),
         }
     }
 
@@ -101,8 +103,8 @@ impl StraightLine {
 
     pub fn run(&self, program: &Program, feeds: Feeds<'_>, limits: &Limits) -> Result<Vec<Tensor>> {
         let constants = program.feeds.len()..program.feeds.len() + program.constants.len();
-        let idle = self.idle_frames.lock().pop();
-        let mut frame = idle.unwrap_or_else(|| {
+        let idle = self.idle_frames.get_or_default();
+        let mut frame = idle.take().unwrap_or_else(|| {
             let mut frame = vec![None; self.slot_count];
             frame[constants.clone()].iter_mut().zip(&program.constants).for_each(|(slot, c)| *slot = Some(c.clone()));
             frame.into()
@@ -142,7 +144,7 @@ impl StraightLine {
         let results = self.fetch_slots.iter().filter_map(|&slot| frame[slot as usize].clone()).collect();
         let leftovers = self.fetch_slots.iter().map(|&slot| slot as usize).filter(|slot| !constants.contains(slot));
         leftovers.chain(0..constants.start).for_each(|slot| frame[slot] = None);
-        self.idle_frames.lock().push(frame);
+        idle.set(Some(frame));
         Ok(results)
     }
 }
