@@ -27,7 +27,7 @@ pub use tensorweir_core::runtime::{CancelToken, ResourceHandle};
 pub use tensorweir_core::tensor::Literal;
 pub use tensorweir_core::{
     Bytes, Code, Complex, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef,
-    ImportOptions, Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, Variant, bf16, f16,
+    ImportOptions, Limit, Operand, Operation, Output, PartialShape, Result, Shape, Target, Tensor, Variant, bf16, f16,
 };
 pub use tensorweir_ops::state::{
     Initializer, LOCAL_VARIABLES, PartitionedVariable, Partitioner, SharedVariable, TRAINABLE_VARIABLES, Variable,

@@ -15,28 +15,30 @@ use crate::runnable::Runnable;
 const MOST_PLANS: usize = 1024;
 const MOST_PLANS_OF_A_THREAD: usize = 16;
 
+pub(crate) type Planned = Arc<CachePadded<Runnable>>;
+
 #[derive(Default)]
 pub(crate) struct PlanCache {
     all: RwLock<HashMap<Request, Runnable>>,
     /// Each thread's latest, under reference counts of their own. A write to memory that another core has just
     /// written takes as long as a small kernel.
-    recent: ThreadLocal<CachePadded<RefCell<HashMap<Request, Arc<Runnable>>>>>,
+    recent: ThreadLocal<CachePadded<RefCell<HashMap<Request, Planned>>>>,
 }
 
 impl PlanCache {
-    pub fn get(&self, request: &Request) -> Option<Arc<Runnable>> {
+    pub fn get(&self, request: &Request) -> Option<Planned> {
         let mut recent = self.recent.get_or_default().borrow_mut();
         if let Some(runnable) = recent.get(request) {
             return Some(Arc::clone(runnable));
         }
-        let runnable = Arc::new(self.all.read().get(request)?.clone());
+        let runnable = Arc::new(self.all.read().get(request)?.clone().into());
         insert_within(MOST_PLANS_OF_A_THREAD, &mut recent, request, Arc::clone(&runnable));
         Some(runnable)
     }
 
-    pub fn insert(&self, request: &Request, runnable: Runnable) -> Arc<Runnable> {
+    pub fn insert(&self, request: &Request, runnable: Runnable) -> Planned {
         insert_within(MOST_PLANS, &mut self.all.write(), request, runnable.clone());
-        Arc::new(runnable)
+        Arc::new(runnable.into())
     }
 }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tensorweir_core::graph::GraphStore;
 use tensorweir_core::runtime::Device;
-use tensorweir_core::{DeviceSpec, Feed, Graph, Result, ensure};
+use tensorweir_core::{DeviceSpec, Feed, Graph, Limit, Result, ensure};
 
 use crate::cluster::{Dispatcher, Remote};
 use crate::devices::LOCAL_TASK;
 use crate::execute::Environment;
 use crate::partial_run::distinct;
 use crate::plan::{self, FedTensor, Placer, Planning};
-use crate::plan_cache::PlanCache;
+use crate::plan_cache::{PlanCache, Planned};
 use crate::request::{Collector, Request};
 use crate::runnable::Runnable;
 use crate::{
@@ -50,6 +50,7 @@ impl Session {
     /// Like [`new`](Session::new), with other devices, threads or placement.
     pub fn with_options(graph: &Graph, options: &SessionOptions) -> Result<Session> {
         graph.check()?;
+        Limit::check_environment()?;
         for (what, count) in [("CPU devices", options.cpu_devices), ("threads", options.threads.unwrap_or(1))] {
             let fits = (1..=MOST_DEVICES_OR_THREADS).contains(&count);
             ensure!(fits, InvalidArgument, "a session has 1 to {MOST_DEVICES_OR_THREADS} {what}, not {count}");
@@ -108,7 +109,7 @@ impl Session {
     pub fn prepare<F: Fetches>(&self, feeds: &[impl TensorId], fetches: F) -> Result<Callable<F::Values>> {
         let mut collector = self.collector_fed(feeds)?;
         let layout = fetches.collect(&mut collector)?;
-        Ok(Callable { runnable: Arc::unwrap_or_clone(self.runnable(&collector.request)?), layout })
+        Ok(Callable { runnable: Runnable::clone(&*self.runnable(&collector.request)?), layout })
     }
 
     /// Starts a run that is done in several calls. It declares all that those may feed and fetch.
@@ -164,7 +165,7 @@ impl Session {
         Ok(Collector { store: self.store(), request: Request { feeds, ..Request::default() } })
     }
 
-    fn runnable(&self, request: &Request) -> Result<Arc<Runnable>> {
+    fn runnable(&self, request: &Request) -> Result<Planned> {
         let cached = || self.0.plans.get(request);
         if let Some(runnable) = cached() {
             return Ok(runnable);

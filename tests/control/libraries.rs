@@ -59,7 +59,7 @@ fn recursion_unsupported_ops_and_explosions_are_refused() {
         (vec![twice("F", "F")], Code::Unimplemented, "calls itself"),
         (vec![twice("F", "Exotic")], Code::NotFound, "op Exotic is not supported"),
         (chain(40).collect(), Code::ResourceExhausted, "with its calls written out"),
-        (chain(60).map(calling_once).collect(), Code::Unimplemented, "nested more than"),
+        (chain(60).map(calling_once).collect(), Code::ResourceExhausted, "nested more than"),
     ];
     for (functions, code, cause) in cases {
         let error = call_first(&functions).unwrap_err();

@@ -7,16 +7,15 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::compression::MOST_EXPANSION;
 use crate::storage::{self, paths::AtPath};
-use crate::{DType, Error, Result, Shape, Tensor, bail, ensure, error};
+use crate::{DType, Error, Limit, Result, Shape, Tensor, bail, ensure, error};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// A megabyte of gzip can hold this much, so anything larger has to be asked for by unpacking it.
-const MOST_UNPACKED_BYTES: usize = 1 << 30;
 
 /// Reads an IDX file, which may be gzipped whatever its name.
 ///
 /// # Errors
-/// `DataLoss` if it is damaged or not IDX, and `ResourceExhausted` if it is gzipped and holds more than 1 GiB.
+/// `DataLoss` if it is damaged or not IDX, and `ResourceExhausted` if it is gzipped and holds more than
+/// [`Limit::UnpackedBytes`].
 pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
     let path = path.as_ref();
     from_bytes(&storage::read(path)?).at(path)
@@ -35,7 +34,7 @@ pub fn from_bytes(mut bytes: &[u8]) -> Result<Tensor> {
         DataLoss,
         "the header declares {size} bytes, too many for {packed} of gzip"
     );
-    ensure!(size <= MOST_UNPACKED_BYTES, ResourceExhausted, "the gzip data holds {size} bytes; unpack it to read it");
+    Limit::UnpackedBytes.check(size)?;
     let mut elements = Vec::new();
     // Asking for one byte more finds surplus data, and makes the decoder verify its checksum.
     unpacked.take(size as u64 + 1).read_to_end(&mut elements).map_err(unreadable)?;

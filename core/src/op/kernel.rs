@@ -181,6 +181,10 @@ impl Drop for Done {
 #[inline]
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        if payload.downcast_ref::<std::io::Error>().is_some_and(|cause| cause.kind() == std::io::ErrorKind::OutOfMemory)
+        {
+            return Err(error!(ResourceExhausted, "not enough memory for the op's temporary buffers"));
+        }
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         Err(error!(Internal, "the op panicked: {}", text.unwrap_or("no message")))
     })

@@ -32,9 +32,19 @@ thread_local! {
 /// # Ok::<(), tensorweir_core::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Confinement(Arc<Allowed>);
+pub struct Confinement {
+    writable: Arc<Allowed>,
+    /// `None` stands for everything.
+    readable: Option<Arc<Allowed>>,
+}
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Debug, Default)]
 struct Allowed {
     /// Absolute, and free of symbolic links.
     folders: Vec<PathBuf>,
@@ -59,25 +69,20 @@ impl Confinement {
     /// # Errors
     /// `InvalidArgument` for an empty path or a URL with `..` in it, and the error of a folder that cannot be examined.
     pub fn to(folders: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Confinement> {
-        let mut allowed = Allowed::default();
-        for folder in folders {
-            let folder = folder.as_ref();
-            ensure!(!folder.as_os_str().is_empty(), InvalidArgument, "an allowed folder cannot be an empty path");
-            match locate(folder)? {
-                Location::Disk(name) => {
-                    let real = follow(name, &mut |step| {
-                        allowed.approaches.push(step.to_owned());
-                        true
-                    });
-                    allowed.folders.push(real.at(folder)?);
-                }
-                Location::Url { scheme, rest } => {
-                    ensure!(!climbs(rest), InvalidArgument, "{}: an allowed URL cannot have \"..\"", folder.display());
-                    allowed.prefixes.push((scheme, rest.trim_end_matches('/').to_owned()));
-                }
-            }
-        }
-        Ok(Confinement(Arc::new(allowed)))
+        let allowed = Arc::new(Allowed::default().with(folders)?);
+        Ok(Confinement { readable: Some(Arc::clone(&allowed)), writable: allowed })
+    }
+
+    /// Also allows reading, but not changing, what is in these folders. It fails as [`to`](Confinement::to) does.
+    pub fn also_reading(self, folders: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Confinement> {
+        let readable = self.readable.map(|allowed| Arc::unwrap_or_clone(allowed).with(folders)).transpose()?;
+        Ok(Confinement { readable: readable.map(Arc::new), ..self })
+    }
+
+    /// Allows reading any file, so that only changes are confined.
+    #[must_use]
+    pub fn reading_anywhere(self) -> Confinement {
+        Confinement { readable: None, ..self }
     }
 
     /// The confinement of this thread.
@@ -116,17 +121,41 @@ impl Drop for ConfinementGuard {
 }
 
 /// Fails if this thread may not use `path`, which is at `location`.
-pub(super) fn require_allowed(path: &Path, location: &Location<'_>) -> Result<()> {
+pub(super) fn require_allowed(path: &Path, location: &Location<'_>, access: Access) -> Result<()> {
+    let allowed =
+        Confinement::current().and_then(|own| if access == Access::Write { Some(own.writable) } else { own.readable });
     ensure!(
-        Confinement::current().is_none_or(|confinement| confinement.0.holds(location)),
+        allowed.is_none_or(|allowed| allowed.holds(location)),
         PermissionDenied,
-        "{} is outside the folders that this process may use; allow its folder with --allow-path or Confinement::to",
-        path.display()
+        "{} is outside the folders that this process may {}; allow its folder with --allow-path or Confinement::to",
+        path.display(),
+        if access == Access::Write { "change" } else { "use" }
     );
     Ok(())
 }
 
 impl Allowed {
+    fn with(mut self, folders: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Allowed> {
+        for folder in folders {
+            let folder = folder.as_ref();
+            ensure!(!folder.as_os_str().is_empty(), InvalidArgument, "an allowed folder cannot be an empty path");
+            match locate(folder)? {
+                Location::Disk(name) => {
+                    let real = follow(name, &mut |step| {
+                        self.approaches.push(step.to_owned());
+                        true
+                    });
+                    self.folders.push(real.at(folder)?);
+                }
+                Location::Url { scheme, rest } => {
+                    ensure!(!climbs(rest), InvalidArgument, "{}: an allowed URL cannot have \"..\"", folder.display());
+                    self.prefixes.push((scheme, rest.trim_end_matches('/').to_owned()));
+                }
+            }
+        }
+        Ok(self)
+    }
+
     fn holds(&self, location: &Location<'_>) -> bool {
         match location {
             Location::Disk(name) => {

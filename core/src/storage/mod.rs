@@ -33,7 +33,7 @@ use paths::AtPath;
 pub use paths::folder_of;
 pub use reader::Reader;
 pub use schemes::register_file_system;
-use schemes::{resolve, resolve_both};
+use schemes::{resolve, resolve_both, resolve_to_change};
 pub(crate) use writer::TemporaryFile;
 pub use writer::{Writer, write_atomically};
 
@@ -91,7 +91,7 @@ pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
 
 /// Deletes a file, if there is one.
 pub fn remove(path: impl AsRef<Path>) -> Result<()> {
-    let (system, name) = resolve(path.as_ref())?;
+    let (system, name) = resolve_to_change(path.as_ref())?;
     match system.remove(name) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.at(path.as_ref()),
@@ -100,19 +100,20 @@ pub fn remove(path: impl AsRef<Path>) -> Result<()> {
 
 /// Creates a folder and those above it, unless they exist.
 pub fn create_folder(folder: impl AsRef<Path>) -> Result<()> {
-    let (system, name) = resolve(folder.as_ref())?;
+    let (system, name) = resolve_to_change(folder.as_ref())?;
     system.create_folder(name).at(folder.as_ref())
 }
 
 /// Deletes a folder that is empty.
 pub fn remove_folder(folder: impl AsRef<Path>) -> Result<()> {
-    let (system, name) = resolve(folder.as_ref())?;
+    let (system, name) = resolve_to_change(folder.as_ref())?;
     system.remove_folder(name).at(folder.as_ref())
 }
 
 /// Gives a file that will never change a second name, which may be in another file system.
 pub(crate) fn duplicate(from: &Path, to: &Path) -> Result<()> {
-    let ((source_system, source), (system, target)) = (resolve(from)?, resolve(to)?);
+    // A hard link would let the source be changed through its new name.
+    let ((source_system, source), (system, target)) = (resolve_to_change(from)?, resolve_to_change(to)?);
     if std::sync::Arc::ptr_eq(&source_system, &system) {
         system.duplicate(source, target).at(to)
     } else {

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::RwLock;
 
 use super::FileSystem;
-use super::confinement::require_allowed;
+use super::confinement::{Access, require_allowed};
 use super::local::Local;
 use super::paths::{is_scheme, split_scheme};
 use crate::{Result, bail, ensure};
@@ -59,8 +59,17 @@ pub(super) fn locate(path: &Path) -> Result<Location<'_>> {
 
 /// The file system of `path`, and the name that it knows the file by. Every access to a file starts here.
 pub(super) fn resolve(path: &Path) -> Result<(Shared, &Path)> {
+    resolve_for(Access::Read, path)
+}
+
+/// Like [`resolve`], for a file or folder that is to be made, changed or removed.
+pub(super) fn resolve_to_change(path: &Path) -> Result<(Shared, &Path)> {
+    resolve_for(Access::Write, path)
+}
+
+fn resolve_for(access: Access, path: &Path) -> Result<(Shared, &Path)> {
     let (location, shown) = (locate(path)?, path.display());
-    require_allowed(path, &location)?;
+    require_allowed(path, &location, access)?;
     let scheme = match location {
         Location::Disk(name) => return Ok((Arc::clone(&LOCAL), name)),
         Location::Url { scheme, .. } => scheme,
@@ -83,7 +92,7 @@ pub(super) fn resolve(path: &Path) -> Result<(Shared, &Path)> {
 }
 
 pub(super) fn resolve_both<'a>(from: &'a Path, to: &'a Path) -> Result<(Shared, &'a Path, &'a Path)> {
-    let ((system, source), (other, target)) = (resolve(from)?, resolve(to)?);
+    let ((system, source), (other, target)) = (resolve_to_change(from)?, resolve_to_change(to)?);
     let same = Arc::ptr_eq(&system, &other);
     ensure!(same, Unimplemented, "{} cannot be moved to {}, in another file system", from.display(), to.display());
     Ok((system, source, target))

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::paths::{AtPath, folder_of, with_suffix};
-use super::schemes::resolve;
+use super::schemes::resolve_to_change;
 use super::{WritableFile, WriteMode, sync_folder};
 use crate::Result;
 
@@ -27,7 +27,7 @@ impl Writer {
     /// Opens a file in a folder that exists.
     pub fn create(path: impl AsRef<Path>, mode: WriteMode) -> Result<Writer> {
         let path = path.as_ref();
-        let (system, name) = resolve(path)?;
+        let (system, name) = resolve_to_change(path)?;
         match system.create(name, mode) {
             Err(cause) if mode == WriteMode::Atomic && cause.kind() == ErrorKind::Unsupported => {
                 let (temporary, writer) = TemporaryFile::beside(path)?;
@@ -65,8 +65,8 @@ impl Writer {
         let mut file = file.into_inner().map_err(io::IntoInnerError::into_error).at(&path)?;
         last_step(&mut *file).and_then(|()| file.finish()).at(&path)?;
         let Some(temporary) = temporary else { return Ok(()) };
-        let (system, target) = resolve(&path)?;
-        system.rename(resolve(temporary.path())?.1, target).at(&path)?;
+        let (system, target) = resolve_to_change(&path)?;
+        system.rename(resolve_to_change(temporary.path())?.1, target).at(&path)?;
         sync_folder(folder_of(&path))
     }
 }
@@ -117,7 +117,7 @@ impl TemporaryFile {
     pub fn beside(target: &Path) -> Result<(TemporaryFile, Writer)> {
         // Machines that share a store may well share process numbers too.
         let path = with_suffix(target, &format!("{}{:016x}", Self::MARK, RandomState::new().hash_one(())));
-        let (system, name) = resolve(&path)?;
+        let (system, name) = resolve_to_change(&path)?;
         let writer = Writer::over(target, WriteMode::New, system.create(name, WriteMode::New).at(target)?);
         Ok((TemporaryFile(path), writer))
     }

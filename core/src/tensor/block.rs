@@ -4,20 +4,25 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
+use crate::Limit;
+
 const WORD: usize = size_of::<u64>();
 /// A cache line, and the widest SIMD register.
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 /// Blocks from this size on get huge pages, and may stand in for slightly smaller ones.
 const SMALLEST_HUGE: usize = 2 * HUGE_PAGE;
 /// Below this size the system allocator is faster than the cache, and keeps its pages anyway.
-const SMALLEST_CACHED: usize = 16 << 10;
+pub(super) const SMALLEST_CACHED: usize = 16 << 10;
 /// Idle bytes that the cache may hold however little has been in use.
 const IDLE_ALLOWANCE: usize = 32 << 20;
 /// Bounds the time that a look-up takes.
 const MOST_IDLE_BLOCKS: usize = 512;
 
-/// Initialised memory that starts on a cache line. It returns to the cache when dropped.
+/// Initialised memory that starts on a cache line. A large one returns to the cache when dropped.
+///
+/// The alignment gives its reference count a cache line of its own, so writing that slows no other thread.
+#[repr(align(64))]
 pub(super) struct Block(Memory);
 
 #[derive(Default)]
@@ -39,17 +44,31 @@ impl Block {
     fn cached(size: usize) -> Option<Block> {
         // Eight sizes to each doubling waste at most an eighth and let similar tensors share blocks.
         let capacity = size.checked_next_multiple_of(1 << (size.ilog2() - 3))?;
-        let reused = CACHE.lock().take(capacity);
-        let memory = reused.or_else(|| {
-            let replaced = CACHE.lock().take_replaced_by(capacity);
-            drop(replaced);
-            Memory::new(capacity, size).or_else(|| {
-                CACHE.lock().clear();
-                Memory::new(capacity, size)
-            })
+        let most = usize::try_from(Limit::TensorMemory.get()).unwrap_or(usize::MAX);
+        let mut cache = CACHE.lock();
+        if cache.lent_bytes.checked_add(size)? > most {
+            return None;
+        }
+        if let Some(memory) = cache.take(capacity) {
+            cache.lend(memory.capacity);
+            return Some(Block(memory));
+        }
+        let replaced = cache.take_replaced_by(capacity);
+        if (cache.lent_bytes + cache.idle_bytes).saturating_add(capacity) > most {
+            cache.clear();
+        }
+        drop((cache, replaced));
+        let memory = Memory::new(capacity, size).or_else(|| {
+            CACHE.lock().clear();
+            Memory::new(capacity, size)
         })?;
-        CACHE.lock().lend(memory.capacity);
+        CACHE.lock().lend(capacity);
         Some(Block(memory))
+    }
+
+    #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        self.0.capacity
     }
 
     #[inline]
@@ -166,6 +185,11 @@ impl Cache {
 /// The activations of neighbouring layers differ a little in size, and are seldom all alive at once.
 fn stands_in(larger: usize, smaller: usize) -> bool {
     smaller >= SMALLEST_HUGE && (smaller..=smaller.saturating_add(smaller / 3)).contains(&larger)
+}
+
+/// The bytes of the large blocks that are in use.
+pub(super) fn lent_bytes() -> usize {
+    CACHE.lock().lent_bytes
 }
 
 /// Returns to the system the memory that is kept for reuse by later tensors.

@@ -6,6 +6,7 @@ mod display;
 mod element;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod shared_block;
 mod storage;
 mod variant;
 
@@ -17,7 +18,7 @@ pub use element::{Element, cell_dtype, unsupported_dtype};
 use storage::Storage;
 pub use variant::Variant;
 
-use crate::{DType, Error, Result, Shape, dispatch, dispatch_cells, ensure, error};
+use crate::{DType, Error, Limit, Result, Shape, dispatch, dispatch_cells, ensure, error};
 
 /// A dense array in row-major order, with its element type known at run time.
 ///
@@ -320,7 +321,12 @@ impl PartialEq for Tensor {
 
 #[cold]
 fn out_of_memory(dtype: DType, shape: &Shape) -> Error {
-    error!(ResourceExhausted, "not enough memory for a {dtype}{shape} tensor")
+    let cause = format!("not enough memory for a {dtype}{shape} tensor");
+    let size = shape.iter().fold(dtype.width().unwrap_or(size_of::<bytes::Bytes>()), |size, &n| size.saturating_mul(n));
+    match Limit::TensorMemory.check(size.saturating_add(block::lent_bytes())) {
+        Ok(()) => error!(ResourceExhausted, "{cause}"),
+        Err(refusal) => refusal.context(cause),
+    }
 }
 
 #[cold]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use crossbeam_utils::CachePadded;
 
-use super::block::Block;
+use super::shared_block::SharedBlock;
 use crate::runtime::ResourceHandle;
-use crate::{DType, Variant};
+use crate::{DType, Limit, Variant};
 
 const INLINE_WORDS: usize = 4;
 
@@ -20,12 +20,12 @@ enum Place {
     /// Scalars and shape vectors need no allocation and no reference count.
     Inline([u64; INLINE_WORDS]),
     Heap {
-        block: Arc<Block>,
+        block: SharedBlock,
         offset: usize,
     },
     /// A share of a block whose clones are counted here, and not in the block.
     Apart {
-        block: Arc<CachePadded<Arc<Block>>>,
+        block: Arc<CachePadded<SharedBlock>>,
         offset: usize,
     },
     /// Input pipelines make several single strings for each record, so those need no allocation of their own.
@@ -38,6 +38,7 @@ enum Place {
 }
 
 fn defaults<T: Default>(count: usize) -> Option<Arc<Vec<T>>> {
+    Limit::TensorMemory.check(count.checked_mul(size_of::<T>())?).ok()?;
     let mut items = Vec::new();
     items.try_reserve_exact(count).ok()?;
     items.resize_with(count, T::default);
@@ -62,17 +63,17 @@ impl Storage {
         if size <= size_of::<[u64; INLINE_WORDS]>() {
             return Some(Storage(Place::Inline([0; INLINE_WORDS])));
         }
-        let mut block = Block::new(size)?;
+        let mut block = SharedBlock::new(size)?;
         if dtype == DType::Bool {
-            block.bytes_mut()[..size].fill(0);
+            block.get_mut()?.bytes_mut()[..size].fill(0);
         }
-        Some(Storage(Place::Heap { block: Arc::new(block), offset: 0 }))
+        Some(Storage(Place::Heap { block, offset: 0 }))
     }
 
     /// The same heap block from `bytes` further on.
     pub(super) fn advanced(&self, bytes: usize) -> Option<Storage> {
         Some(Storage(match &self.0 {
-            Place::Heap { block, offset } => Place::Heap { block: Arc::clone(block), offset: offset + bytes },
+            Place::Heap { block, offset } => Place::Heap { block: block.clone(), offset: offset + bytes },
             Place::Apart { block, offset } => Place::Apart { block: Arc::clone(block), offset: offset + bytes },
             _ => return None,
         }))
@@ -84,7 +85,7 @@ impl Storage {
             Place::Apart { block, offset } => (&***block, *offset),
             _ => return self.clone(),
         };
-        Storage(Place::Apart { block: Arc::new(Arc::clone(block).into()), offset })
+        Storage(Place::Apart { block: Arc::new(block.clone().into()), offset })
     }
 
     #[inline]
@@ -92,7 +93,7 @@ impl Storage {
         match &self.0 {
             Place::Inline(_) | Place::String(_) | Place::Variant(_) => false,
             Place::Variants(items) => Arc::strong_count(items) > 1,
-            Place::Heap { block, .. } => Arc::strong_count(block) > 1,
+            Place::Heap { block, .. } => block.is_shared(),
             Place::Apart { .. } => true,
             Place::Strings(items) => Arc::strong_count(items) > 1,
             Place::Handles(items) => Arc::strong_count(items) > 1,
@@ -116,7 +117,7 @@ impl Storage {
         match &mut self.0 {
             Place::Inline(words) => bytemuck::cast_slice_mut(words),
             Place::Heap { block, offset } => {
-                &mut Arc::get_mut(block).expect("the tensor was made unique").bytes_mut()[*offset..]
+                &mut block.get_mut().expect("the tensor was made unique").bytes_mut()[*offset..]
             }
             _ => &mut [],
         }

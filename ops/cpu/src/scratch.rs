@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::{io, panic};
 
 use bytemuck::Pod;
 
@@ -27,8 +28,11 @@ pub struct Scratch<T> {
 
 impl<T: Pod> Scratch<T> {
     /// Borrows room for `len` elements.
+    ///
+    /// # Panics
+    /// If there is no such memory, silently and with an [`io::Error`] as the payload.
     pub fn new(len: usize) -> Self {
-        let size = len.checked_mul(size_of::<T>()).expect("scratch size overflows");
+        let size = len.saturating_mul(size_of::<T>());
         let bytes = take(size.saturating_add(CACHE_LINE));
         let start = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         Self { bytes, start, end: start + size, element: PhantomData }
@@ -45,7 +49,8 @@ fn take(size: usize) -> Vec<u8> {
         };
         Some(idle.remove(best_fit))
     });
-    reused.ok().flatten().unwrap_or_else(|| vec![0; size])
+    let buffer = reused.ok().flatten().or_else(|| bytemuck::allocation::try_zeroed_vec(size).ok());
+    buffer.unwrap_or_else(|| panic::resume_unwind(Box::new(io::Error::from(io::ErrorKind::OutOfMemory))))
 }
 
 fn give_back(buffer: Vec<u8>) {

@@ -116,7 +116,7 @@ impl Program {
             dependents: Dependents::new(&tasks, &fetches, numbering.value_count),
             own_inputs: (0..widest).map(|index| InputSlot { index, is_last_use: true }).collect(),
             own_slots: (0..widest).collect(),
-            profile: Profile::new(tasks.len()),
+            profile: Profile::new(tasks.len(), step.nodes.iter().any(|node| !node.has_standard_op())),
             reported_to: 0.into(),
             nodes: step.nodes,
             fetched: step.fetches,

@@ -189,8 +189,8 @@ impl Program {
         let is_timed = !is_sequential && *scheduling == Scheduling::Auto && self.profile.is_due();
         let prefers_parallel =
             !is_sequential && (*scheduling == Scheduling::Parallel || self.profile.favours_parallel());
-        let straight_line = self.straight_line.as_ref().filter(|_| !is_timed && !prefers_parallel);
-        if let (Some(straight_line), None) = (straight_line, watch) {
+        let straight_line = self.straight_line.as_ref().filter(|_| !prefers_parallel);
+        if let (Some(straight_line), None, false) = (straight_line, watch, is_timed) {
             return straight_line.run(self, feeds, limits);
         }
         let helpers = if is_sequential || straight_line.is_some() { 0 } else { pool.threads() - 1 };

@@ -34,12 +34,14 @@ struct Timing {
 }
 
 impl Profile {
-    pub fn new(task_count: usize) -> Profile {
+    /// Standard kernels spread large work by themselves, and overlapping them before their times are known would only
+    /// add to the peak of memory. A user's kernels may block.
+    pub fn new(task_count: usize, has_custom_ops: bool) -> Profile {
         let unknown = |_| Timing { nanos: AtomicU32::new(u32::MAX), is_threaded: AtomicBool::new(false) };
         Profile {
             early_runs: AtomicU64::new(0),
             later_runs: ThreadLocal::new(),
-            favours_parallel: AtomicBool::new(true),
+            favours_parallel: AtomicBool::new(has_custom_ops),
             timings: (0..task_count).map(unknown).collect(),
         }
     }

@@ -48,7 +48,7 @@ fn kind_of(node: &StepNode) -> Option<Kind> {
         name if OPS.contains(name) => Kind::RowWise,
         _ => return None,
     };
-    tensorweir_ops::registry().get(op.name()).is_some_and(|standard| std::ptr::eq(standard, op)).then_some(kind)
+    node.has_standard_op().then_some(kind)
 }
 
 /// The ranges of row-wise tasks in which each shares a value with an earlier one.

@@ -173,6 +173,11 @@ impl StepNode {
         self.parts().0
     }
 
+    /// Whether the op is one of ours, and not a user's, perhaps of the same name.
+    pub fn has_standard_op(&self) -> bool {
+        tensorweir_ops::registry().get(self.op().name()).is_some_and(|standard| std::ptr::eq(standard, self.op()))
+    }
+
     pub fn name(&self) -> &str {
         self.parts().1
     }

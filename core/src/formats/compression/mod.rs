@@ -11,7 +11,7 @@ use inflate::Inflater;
 
 use crate::storage::paths::AtPath;
 use crate::storage::{self, Reader};
-use crate::{Error, Result, bail, ensure};
+use crate::{Error, Limit, Result, bail, ensure};
 
 /// The most that DEFLATE can expand its input.
 pub(super) const MOST_EXPANSION: usize = 1032;
@@ -142,7 +142,10 @@ impl StreamReader {
 
     /// Whether `count` more bytes could be there.
     pub(super) fn could_hold(&mut self, count: u64) -> Result<bool> {
-        let Some(length) = self.length() else { return Ok(count / MOST_EXPANSION as u64 <= self.stored_length) };
+        let Some(length) = self.length() else {
+            let is_possible = count / MOST_EXPANSION as u64 <= self.stored_length;
+            return if is_possible { Limit::UnpackedBytes.check(count).map(|()| true) } else { Ok(false) };
+        };
         let end = self.offset.saturating_add(count);
         if end > length {
             // The file may still be growing.

@@ -86,6 +86,7 @@ impl FileKind {
     /// Decodes the binary or text form of a `GraphDef`, `MetaGraph` or `SavedModel`, as `self` says.
     #[doc(hidden)]
     pub fn decode<M: Message + Default>(self, bytes: Bytes) -> Result<M> {
+        crate::Limit::check_environment()?;
         let found = recognize(&bytes, &bytes);
         if let Some(error) = self.mismatch(found) {
             return Err(error);
@@ -96,6 +97,7 @@ impl FileKind {
             (Some(text), _) => text::to_binary(&text, schema)?.into(),
             (None, _) => bytes.clone(),
         };
+        text::check_limits(&binary, schema)?;
         M::decode(binary).map_err(|cause| match found {
             Found::Unknown => error!(InvalidArgument, "this is not a {self}, in either binary or text form"),
             _ if cause.to_string().contains("buffer underflow") => {

@@ -16,12 +16,7 @@ use crate::proto::{
     ArgDef, AttrProto, AttrProtoList, AttrProtoValue as Wire, FunctionDef, FunctionHeading, GraphProto, NameAttrList,
     NodeDef, OpDef,
 };
-use crate::{Result, bail, ensure, error};
-
-/// Reading, planning and running all recurse into functions, so their depth has a limit.
-const MOST_NESTED_FUNCTIONS: usize = 48;
-/// A few functions that each call the next twice would otherwise never finish planning.
-const MOST_EXPANDED_NODES: usize = 1 << 22;
+use crate::{Limit, Result, bail, ensure, error};
 
 pub(in crate::graph) struct Library {
     registry: Arc<Registry>,
@@ -68,8 +63,7 @@ impl Library {
             Unimplemented,
             "function {name:?} calls itself, which is not supported"
         );
-        let is_shallow = self.being_read.len() < MOST_NESTED_FUNCTIONS;
-        ensure!(is_shallow, Unimplemented, "functions are nested more than {MOST_NESTED_FUNCTIONS} deep");
+        Limit::FunctionDepth.check(self.being_read.len() + 1)?;
         self.being_read.push(name.clone());
         let outcome =
             self.read_function(reference).map(Arc::new).map_err(|error| error.context(format!("function {name:?}")));
@@ -137,8 +131,8 @@ impl Library {
             results,
             effects,
         );
-        let fits = function.expanded_size <= MOST_EXPANDED_NODES;
-        ensure!(fits, ResourceExhausted, "with its calls written out it has over {MOST_EXPANDED_NODES} nodes");
+        // A few functions that each call the next twice would otherwise never finish planning.
+        Limit::Nodes.check(function.expanded_size).map_err(|error| error.context("with its calls written out"))?;
         Ok(function.imported(reference))
     }
 

@@ -115,6 +115,7 @@ impl Graph {
         library: &mut Library,
     ) -> Result<Vec<Node>> {
         let defs = &graph_def.proto.node;
+        crate::Limit::Nodes.check(self.node_count() + defs.len())?;
         let positions = positions_by_name(defs)?;
         let existing = self.store.read();
         let earlier = Some(&*existing).filter(|_| options.is_continuation);

@@ -1,5 +1,6 @@
 //! The text form of protocol buffers, converted to and from the binary form by tables of fields.
 
+mod census;
 mod parse;
 mod print;
 mod schemas;
@@ -9,11 +10,12 @@ mod tokens;
 
 use std::borrow::Cow;
 
+pub use census::check_limits;
 pub use parse::{first_field_names, to_binary};
 pub use print::print;
 pub use schemas::{CHECKPOINT_STATE, GRAPH_DEF, META_GRAPH_DEF, PROJECTOR_CONFIG, SAVED_MODEL};
 
-/// How deeply messages may nest, which is also the limit for the binary form.
+/// How deeply messages may nest whatever the limit says, since the binary decoder refuses more.
 const MAX_DEPTH: usize = 100;
 
 /// The fields of one kind of message.

@@ -25,7 +25,7 @@ schemas! {
         node = 1 * Message(&NODE), library = 2: Message(&LIBRARY), version = 3: Int32, versions = 4: Message(&VERSIONS),
     }
     VERSIONS { producer = 1: Int32, min_consumer = 2: Int32, bad_consumers = 3 * Int32 }
-    NODE { name = 1: Bytes, op = 2: Bytes, input = 3 * Bytes, device = 4: Bytes, attr = 5 * Message(&ATTR_ENTRY) }
+    pub(super) NODE { name = 1: Bytes, op = 2: Bytes, input = 3 * Bytes, device = 4: Bytes, attr = 5 * Message(&ATTR_ENTRY) }
     STRING_ENTRY { key = 1: Bytes, value = 2: Bytes }
     ATTR_ENTRY { key = 1: Bytes, value = 2: Message(&ATTR) }
     ATTR {

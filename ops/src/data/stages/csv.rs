@@ -3,6 +3,7 @@
 use std::io::BufRead;
 
 use tensorweir_core::Error;
+use tensorweir_core::Limit;
 use tensorweir_core::formats::StreamReader;
 
 use super::files::{Contents, compression_of, of_files};
@@ -12,7 +13,6 @@ use crate::strings::parse::parsed;
 
 pub(crate) static OPS: &[&Op] = &[&CSV, &CSV.renamed("ExperimentalCSVDataset"), &CSV_V2];
 
-const MOST_RECORD_BYTES: u64 = 1 << 28;
 const FIRST_DEFAULT: usize = 8;
 const INPUTS: &[&str] = &[
     "filenames: string",
@@ -117,13 +117,15 @@ impl Table {
     /// A record with a stray quote is read to its end before it is refused.
     fn fields(&mut self) -> Result<Option<Vec<Vec<u8>>>> {
         let (start, Format { delimiter, has_quotes, .. }) = (self.stream.offset(), &*self.format);
-        let (delimiter, has_quotes) = (*delimiter, *has_quotes);
+        let (delimiter, has_quotes, most_bytes) = (*delimiter, *has_quotes, Limit::LineBytes.get());
         let (mut fields, mut field, mut has_stray_quote) = (Vec::new(), Vec::new(), false);
         let (mut is_quoted, mut has_closed) = (false, false);
         self.is_between_records = false;
         while let Some(byte) = self.take_if(|_| true)? {
-            let is_short = self.stream.offset() - start < MOST_RECORD_BYTES;
-            ensure!(is_short, ResourceExhausted, "it is over 256 MiB long; a quote may be missing");
+            // Each field costs memory, however short it is.
+            if self.stream.offset() - start + size_of_val(&fields[..]) as u64 > most_bytes {
+                return Err(Limit::LineBytes.refusal().note("a quote may be missing"));
+            }
             let is_end = matches!(byte, b'\r' | b'\n');
             if std::mem::take(&mut has_closed) {
                 is_quoted = !is_end && byte != delimiter;

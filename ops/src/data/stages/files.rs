@@ -4,6 +4,7 @@ use std::io::{BufRead, Read};
 use std::path::Path;
 
 use tensorweir_core::Error;
+use tensorweir_core::Limit;
 use tensorweir_core::formats::record::RecordReader;
 use tensorweir_core::formats::{Compression, StreamReader};
 
@@ -11,8 +12,6 @@ use super::prelude::*;
 use crate::files::path_of;
 
 pub(crate) static OPS: &[&Op] = &[&TF_RECORDS, &TF_RECORDS_V2, &TEXT_LINES, &FIXED_LENGTH_V1, &FIXED_LENGTH];
-
-const MOST_LINE_BYTES: u64 = 1 << 30;
 
 pub(crate) static TF_RECORDS: Op = dataset_op("TFRecordDataset")
     .inputs(&["filenames: string", "compression_type: string", "buffer_size: int64"])
@@ -182,9 +181,9 @@ struct Lines(StreamReader);
 impl Contents for Lines {
     fn next(&mut self) -> Next {
         let mut line = Vec::new();
-        let read = self.0.by_ref().take(MOST_LINE_BYTES).read_until(b'\n', &mut line);
-        let is_short = (read.map_err(|cause| Error::io(self.0.path(), &cause))? as u64) < MOST_LINE_BYTES;
-        ensure!(is_short, ResourceExhausted, "{} has a line of over 1 GiB", self.0.path().display());
+        let read = self.0.by_ref().take(Limit::LineBytes.get().saturating_add(1)).read_until(b'\n', &mut line);
+        let length = read.map_err(|cause| Error::io(self.0.path(), &cause))?;
+        Limit::LineBytes.check(length).map_err(|error| error.context(self.0.path().display()))?;
         let has_end = line.pop_if(|last| *last == b'\n').is_some();
         // TensorFlow drops every carriage return, and not only the one before a line feed.
         if line.contains(&b'\r') {
@@ -241,6 +240,9 @@ impl Contents for Pieces {
     fn next(&mut self) -> Next {
         let Pieces { stream, layout, ahead } = self;
         let wanted = layout.record + layout.footer;
+        if stream.length().is_none() {
+            Limit::UnpackedBytes.check(wanted).map_err(|error| error.context(stream.path().display()))?;
+        }
         ahead.reserve(wanted.min(1 << 20) as usize);
         let read = stream.by_ref().take(wanted - ahead.len() as u64).read_to_end(ahead);
         read.map_err(|cause| Error::io(stream.path(), &cause))?;

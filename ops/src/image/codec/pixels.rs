@@ -1,16 +1,15 @@
 //! Bringing decoded pixels, `[height, width, channels]` of `u8` or `u16`, into the form that was asked for.
 
+use tensorweir_core::Limit;
+
 use num_traits::AsPrimitive;
 
 use crate::support::prelude::*;
 
-/// TensorFlow's limit on the size of a decoded image.
-const MOST_PIXELS: usize = 1 << 29;
-
 /// Refuses an image that is too large, or that a file of `bytes` cannot hold at `densest` pixels to a byte.
 pub(super) fn check_declared_size([height, width]: [usize; 2], bytes: usize, densest: usize) -> Result<()> {
     let pixels = height.saturating_mul(width);
-    ensure!(pixels < MOST_PIXELS, InvalidArgument, "an image of {height} by {width} pixels is too large");
+    Limit::ImagePixels.check(pixels).map_err(|error| error.context(format!("an image of {height} by {width}")))?;
     let fits = pixels <= bytes.saturating_mul(densest);
     ensure!(fits, InvalidArgument, "a file of {bytes} bytes cannot hold {height} by {width} pixels");
     Ok(())

@@ -8,7 +8,6 @@ use smallvec::SmallVec;
 use tensorweir_core::graph::OutputInfo;
 use tensorweir_core::op::Known;
 use tensorweir_core::{DType, PartialShape, Tensor};
-use tensorweir_ops::registry;
 
 use super::rewrite::has_functions;
 use crate::plan::{FedTensor, StepGraph, StepNode, Value};
@@ -60,8 +59,7 @@ impl Facts {
         let is_container = |dtype: &DType| matches!(dtype, DType::Resource | DType::Variant);
         let has_containers = inputs.iter().map(|input| &input.dtype).chain(&node.outputs).any(is_container);
         let is_random = op.name().starts_with("Random") || op.name() == "TruncatedNormal";
-        let is_standard = registry().get(op.name()).is_some_and(|standard| std::ptr::eq(standard, op));
-        if has_containers || has_functions(node) || (op.is_stateful() && !is_random) || !is_standard {
+        if has_containers || has_functions(node) || (op.is_stateful() && !is_random) || !node.has_standard_op() {
             return None;
         }
         let mut outputs = unknown_outputs(node);

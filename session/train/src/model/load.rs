@@ -7,7 +7,7 @@ use tensorweir_core::formats::FileKind;
 use tensorweir_core::formats::checkpoint::CheckpointReader;
 use tensorweir_core::{Code, Feed, Graph, Operation, Result, ensure};
 use tensorweir_ops::lookup::TABLE_INITIALIZERS;
-use tensorweir_session::{Session, SessionOptions, target};
+use tensorweir_session::{RunOptions, Session, SessionOptions, target};
 
 use super::{MetaGraph, Model};
 use crate::saver::{Saver, prefix_of, text_of};
@@ -18,6 +18,7 @@ pub struct LoadOptions {
     tags: Option<Vec<String>>,
     checkpoint: Option<PathBuf>,
     session: SessionOptions,
+    run: RunOptions,
 }
 
 impl LoadOptions {
@@ -42,6 +43,12 @@ impl LoadOptions {
     #[must_use]
     pub fn session(self, session: SessionOptions) -> LoadOptions {
         LoadOptions { session, ..self }
+    }
+
+    /// Applies a timeout or a cancellation to each run of the model's own nodes that restore and initialise it.
+    #[must_use]
+    pub fn run_options(self, run: RunOptions) -> LoadOptions {
+        LoadOptions { run, ..self }
     }
 }
 
@@ -74,15 +81,15 @@ impl Model {
             warnings: Vec::new(),
         };
         match options.checkpoint.as_deref().or(model.stored.checkpoint()) {
-            Some(checkpoint) => model.restore(graph, &prefix_of(checkpoint)?)?,
+            Some(checkpoint) => model.restore(graph, &prefix_of(checkpoint)?, &options.run)?,
             None => model.check_nothing_to_restore(graph)?,
         }
-        model.initialize(graph)?;
+        model.initialize(graph, &options.run)?;
         Ok(model)
     }
 
     /// The model's own saver knows the keys. Without one, or without those keys, variables go by their names.
-    fn restore(&self, graph: &Graph, prefix: &Path) -> Result<()> {
+    fn restore(&self, graph: &Graph, prefix: &Path, run: &RunOptions) -> Result<()> {
         let by_name = || Saver::for_variables(&self.variables(graph)?)?.restore(&self.session, prefix);
         let saver = self.stored.def.saver_def.as_ref();
         let Some(saver) = saver.filter(|saver| graph.operation(&saver.restore_op_name).is_ok()) else {
@@ -91,7 +98,7 @@ impl Model {
         };
         CheckpointReader::open(prefix)?;
         let feeds = [&self.assets[..], &[Feed::named(&saver.filename_tensor_name, text_of(prefix)?)]].concat();
-        match self.session.run(&feeds, target(&saver.restore_op_name)) {
+        match self.session.run_with(run, &feeds, target(&saver.restore_op_name)) {
             Err(error) if error.code() == Code::NotFound => by_name().map_err(|_| error),
             outcome => outcome,
         }
@@ -107,11 +114,11 @@ impl Model {
 
     /// What the model demands must succeed, unless it has an unsupported op. Table initializers that it only lists
     /// may well need feeds, or files of the machine that trained it.
-    fn initialize(&mut self, graph: &Graph) -> Result<()> {
+    fn initialize(&mut self, graph: &Graph, run: &RunOptions) -> Result<()> {
         let is_demanded = self.stored.kind() == FileKind::SavedModel && !self.stored.init_ops().is_empty();
         let mut pending = self.initializers(graph)?;
         while let Some(initializer) = pending.pop() {
-            let Err(error) = self.session.run(&self.assets, initializer) else { continue };
+            let Err(error) = self.session.run_with(run, &self.assets, initializer) else { continue };
             let nodes = graph.store().read();
             let is_needed = nodes.ancestors(vec![initializer.id()?], |_| true, |_| true);
             if nodes.unsupported_among(&is_needed).is_empty() {
