@@ -10,6 +10,8 @@ mod devices;
 mod execute;
 mod fetches;
 mod function;
+#[cfg(test)]
+mod interleavings;
 mod options;
 mod partial_run;
 mod pipeline;
@@ -19,6 +21,7 @@ mod rendezvous;
 mod request;
 mod runnable;
 mod session;
+mod sync;
 mod trace;
 mod xla;
 

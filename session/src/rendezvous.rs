@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use tensorweir_core::{Error, Result, Tensor, error};
+
+use crate::sync::Mutex;
 
 /// Called once with the tensor that a Recv waits for, which is `None` if it is dead, or with why it will not come.
 pub type Receiver = Box<dyn FnOnce(Result<Option<Tensor>>) + Send>;
@@ -97,6 +98,10 @@ mod tests {
 
     #[test]
     fn either_side_may_come_first_and_an_abort_frees_the_rest() {
+        shuttle::check_dfs(exchange, None);
+    }
+
+    fn exchange() {
         let (rendezvous, (sender, received)) = (LocalRendezvous::default(), mpsc::channel());
         let receive = |key: &str| {
             let sender = sender.clone();

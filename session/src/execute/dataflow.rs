@@ -5,10 +5,9 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use parking_lot::{Mutex, MutexGuard};
 use tensorweir_core::op::{Done, KernelContext, catch_panic};
 use tensorweir_core::runtime::{CancelToken, StepContext, ThreadPool};
 use tensorweir_core::storage::Confinement;
@@ -19,6 +18,7 @@ use super::schedule::{Schedule, Ticket};
 use super::watch::Began;
 use super::{Body, Limits, Program, Task};
 use crate::rendezvous::{LocalRendezvous, Rendezvous};
+use crate::sync::{AtomicBool, Mutex, MutexGuard, helpers_in};
 
 struct Run<S> {
     program: Arc<Program>,
@@ -131,7 +131,7 @@ impl<S: Schedule> Run<S> {
             let deadline = self.limits.deadline.filter(|_| state.failure.is_none());
             state.is_caller_idle = true;
             MutexGuard::unlocked(&mut state, || {
-                self.pool().help_until(deadline, || self.has_news.load(Ordering::Acquire))
+                helpers_in(self.pool()).help_until(deadline, || self.has_news.load(Ordering::Acquire))
             });
             state.is_caller_idle = false;
             self.has_news.store(false, Ordering::Relaxed);
@@ -263,7 +263,7 @@ impl<S: Schedule> Run<S> {
         } else if state.helpers < self.most_helpers {
             state.helpers += 1;
             let run = Arc::clone(self);
-            self.pool().offer_task(move || {
+            helpers_in(self.pool()).offer_task(move || {
                 let _confined = Confinement::adopt(run.confinement.clone());
                 let mut state = run.state.lock();
                 run.work(&mut state);
@@ -275,7 +275,7 @@ impl<S: Schedule> Run<S> {
     fn wake_caller(&self, state: &mut State<S>) {
         if std::mem::take(&mut state.is_caller_idle) {
             self.has_news.store(true, Ordering::Release);
-            self.pool().wake();
+            helpers_in(self.pool()).wake();
         }
     }
 
