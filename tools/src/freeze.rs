@@ -25,7 +25,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let graph = tensorweir::graph();
-    let model = arguments.model.open(&graph)?;
+    let opened = arguments.model.open(&graph)?;
+    let model = &opened.model;
     let mut outputs = arguments.fetch.iter().map(|name| graph.tensor(name)).collect::<Result<Vec<_>>>()?;
     let mut lines = Vec::new();
     if arguments.signature.is_some() || outputs.is_empty() {
@@ -37,7 +38,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             lines.extend(tensors.iter().map(|(key, info)| format!("{side} {key} is {}", info.name())));
         }
     }
-    let frozen = train::freeze(model.session(), &outputs)?;
+    let frozen = opened.confined(|session| train::freeze(session, &outputs))?;
     frozen.write(&arguments.out)?;
     say!("wrote {} nodes to {}", frozen.nodes().len(), arguments.out.display());
     lines.iter().for_each(|line| say!("{line}"));

@@ -10,6 +10,7 @@ macro_rules! say {
 
 mod demo;
 mod freeze;
+mod help;
 mod inspect;
 mod model;
 mod ops;
@@ -21,7 +22,7 @@ mod xla;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{FromArgMatches, Parser};
 
 /// Runs and trains TensorFlow graphs, without TensorFlow.
 #[derive(Parser)]
@@ -40,10 +41,12 @@ enum Command {
     Ops(ops::Arguments),
     #[command(subcommand)]
     Records(records::Command),
+    Completions(help::Completions),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let command = Command::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
+    let outcome = match command {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Serve(arguments) => serve::run(&arguments),
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Command::Plugin(command) => xla::plugin::run(&command),
         Command::Ops(arguments) => ops::run(&arguments),
         Command::Records(command) => records::run(&command),
+        Command::Completions(arguments) => Ok(help::print_completions(&arguments)),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");

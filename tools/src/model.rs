@@ -1,10 +1,11 @@
 //! The arguments of every command that opens a model.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tensorweir::io::storage::{self, Confinement};
 use tensorweir::model::{LoadOptions, Model};
-use tensorweir::{Graph, Pass, Result, SessionOptions};
+use tensorweir::{Graph, Pass, Result, Session, SessionOptions};
 
 use crate::xla::XlaArguments;
 
@@ -19,6 +20,12 @@ pub struct ModelArguments {
     /// Take the SavedModel's MetaGraph with these tags [default: the only one, or serve]
     #[arg(long, value_name = "TAG,...", value_delimiter = ',')]
     pub tags: Vec<String>,
+    /// Let the model write below this folder or URL
+    #[arg(long, value_name = "DIR")]
+    allow_path: Vec<PathBuf>,
+    /// Let the model reach nothing but its own folder, --out and --allow-path
+    #[arg(long)]
+    untrusted: bool,
     /// The number of CPU devices
     #[arg(long, value_name = "N", default_value_t = 1)]
     cpu_devices: usize,
@@ -44,13 +51,57 @@ pub struct ModelArguments {
     dump_graphs: Option<PathBuf>,
 }
 
+/// A model, and the files that its nodes may reach.
+pub struct Opened {
+    pub model: Model,
+    confinement: Confinement,
+}
+
+impl Opened {
+    /// All that runs the model's nodes goes through here.
+    pub fn confined<T>(&self, work: impl FnOnce(&Session) -> T) -> T {
+        let _confined = self.confinement.enter();
+        work(self.model.session())
+    }
+}
+
+/// The folder that `path` is, or else the one that it is in.
+fn folder_at(path: &Path) -> &Path {
+    match path.parent() {
+        _ if storage::is_folder(path) == Ok(true) => path,
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    }
+}
+
+/// The folders beside a steps file belong to its job. Hidden ones and links may lead to anything.
+fn folders_beside(steps: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder_at(steps)).into_iter().flatten().flatten();
+    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    visible.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
+}
+
 fn pass_by_name() -> impl TypedValueParser<Value = Pass> {
     PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name())).try_map(|name| name.parse::<Pass>())
 }
 
 impl ModelArguments {
     /// Imports the model into `graph`, restores its variables and fills its tables.
-    pub fn open(&self, graph: &Graph) -> Result<Model> {
+    pub fn open(&self, graph: &Graph) -> Result<Opened> {
+        self.open_for_job(graph, None, None)
+    }
+
+    /// Like [`open`](Self::open), for a model that may also write to `out`, and beside `steps` if it is trusted.
+    pub fn open_for_job(&self, graph: &Graph, out: Option<&Path>, steps: Option<&Path>) -> Result<Opened> {
+        let beside = steps.filter(|_| !self.untrusted).map(folders_beside).unwrap_or_default();
+        let writable = self.allow_path.iter().chain(&beside).map(PathBuf::as_path).chain(out);
+        let confinement = match Confinement::to(writable)? {
+            confinement if !self.untrusted => confinement.reading_anywhere(),
+            confinement => {
+                confinement.also_reading([&self.model].into_iter().chain(&self.checkpoint).map(|own| folder_at(own)))?
+            }
+        };
+        let _confined = confinement.enter();
         let mut options = LoadOptions::new().session(self.session_options()?);
         if !self.tags.is_empty() {
             options = options.tags(self.tags.iter().filter(|tag| !tag.is_empty()));
@@ -60,7 +111,7 @@ impl ModelArguments {
         }
         let model = Model::load_into(graph, &self.model, &options)?;
         model.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
-        Ok(model)
+        Ok(Opened { model, confinement })
     }
 
     pub fn session_options(&self) -> Result<SessionOptions> {

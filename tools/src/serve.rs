@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use tensorweir::custom::{ensure, error};
 use tensorweir::distributed::{ClusterSpec, ClusterTask, ServerOptions};
 use tensorweir::io::storage;
@@ -126,11 +124,10 @@ fn with_tls(_: ServerOptions, _: &Path) -> Result<ServerOptions> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let mut signals =
-        Signals::new([SIGINT, SIGTERM]).map_err(|cause| error!(Internal, "cannot catch signals: {cause}"))?;
+    let wait_for_signal = crate::signals::catch()?;
     arguments.log_to_stderr();
     let server = arguments.task()?.start(&arguments.options()?)?;
     say!("listening on {}", server.target());
-    signals.forever().next();
+    wait_for_signal();
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,7 @@
 //! `weir run` and `weir ops`, as a user calls them.
 
 mod inspect;
+mod untrusted;
 
 use std::fs;
 use std::path::Path;
@@ -154,4 +155,12 @@ fn a_profile_ranks_the_ops_and_a_check_finds_the_nan() -> Result<()> {
     let (status, text) = weir(folder.path(), "run model.pb --feed x=-4 --fetch Sqrt --check-numerics");
     assert!(status == 1 && text.contains("output 0 of \"Sqrt\" is NaN"), "{text}");
     Ok(())
+}
+
+#[test]
+fn shells_get_completions() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let (status, script) = weir(Path::new("."), &format!("completions {shell}"));
+        assert!(status == 0 && script.contains("untrusted"), "{shell}");
+    }
 }

@@ -14,9 +14,9 @@ use steps::{Step, read_feed, read_steps};
 use tensorweir::custom::{ensure, error};
 use tensorweir::io::npy;
 use tensorweir::model::{Model, Signature};
-use tensorweir::{DType, Graph, Result, RunOptions, Session, Tensor, target, xla};
+use tensorweir::{DType, Graph, Result, RunOptions, Tensor, target, xla};
 
-use crate::model::ModelArguments;
+use crate::model::{ModelArguments, Opened};
 
 /// Run parts of a graph
 #[derive(clap::Args)]
@@ -96,14 +96,14 @@ impl Work {
     fn perform(
         &self,
         graph: &Graph,
-        model: &Model,
+        opened: &Opened,
         step: &Step,
         options: &RunOptions,
         measured: &mut Measured,
     ) -> Result<Vec<Tensor>> {
         match self.signature() {
-            Some(name) => call(graph, model, name, step, options, measured),
-            None => run_step(graph, model.session(), step, None, options, measured),
+            Some(name) => call(graph, opened, name, step, options, measured),
+            None => run_step(graph, opened, step, None, options, measured),
         }
     }
 }
@@ -116,14 +116,14 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let listed = arguments.steps.as_deref().map(read_steps).transpose()?;
     let mut report = arguments.out.as_deref().map(Report::create).transpose()?;
     let graph = tensorweir::graph();
-    let model = arguments.model.open(&graph)?;
-    let steps = listed.map_or_else(|| arguments.work.step(&model).map(|step| vec![step]), Ok)?;
+    let opened = arguments.model.open_for_job(&graph, arguments.out.as_deref(), arguments.steps.as_deref())?;
+    let steps = listed.map_or_else(|| arguments.work.step(&opened.model).map(|step| vec![step]), Ok)?;
     let (options, mut status) = (RunOptions::new().check_numerics(arguments.check_numerics), ExitCode::SUCCESS);
     for (number, step) in steps.iter().enumerate() {
         let mut measured = Measured::default();
         let outcome = match &arguments.steps {
-            Some(path) => run_step(&graph, model.session(), step, path.parent(), &options, &mut measured),
-            None => arguments.work.perform(&graph, &model, step, &options, &mut measured),
+            Some(path) => run_step(&graph, &opened, step, path.parent(), &options, &mut measured),
+            None => arguments.work.perform(&graph, &opened, step, &options, &mut measured),
         };
         if let Err(error) = &outcome {
             status = ExitCode::FAILURE;
@@ -150,12 +150,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 /// A step whose feeds and fetches are the inputs and outputs of a signature.
 fn call(
     graph: &Graph,
-    model: &Model,
+    opened: &Opened,
     name: &str,
     step: &Step,
     options: &RunOptions,
     measured: &mut Measured,
 ) -> Result<Vec<Tensor>> {
+    let model = &opened.model;
     let signature = model.meta_graph().signature(name)?;
     let read = |(key, text): &(String, String)| {
         Ok((key.clone(), feed_value(graph, signature.find_input(key)?.name(), text, None)?))
@@ -163,11 +164,9 @@ fn call(
     let feeds = model.feeds(name, step.feeds.iter().map(read).collect::<Result<Vec<_>>>()?)?;
     let fetches = step.fetches.iter().map(|key| Ok(signature.find_output(key)?.name())).collect::<Result<Vec<_>>>()?;
     let began = Instant::now();
-    let outcome = model.session().run_with(
-        &options.clone().reported_to(&measured.xla),
-        &feeds,
-        (fetches, step.targets.iter().map(target).collect::<Vec<_>>()),
-    );
+    let (options, targets) =
+        (options.clone().reported_to(&measured.xla), Vec::from_iter(step.targets.iter().map(target)));
+    let outcome = opened.confined(|session| session.run_with(&options, &feeds, (fetches, targets)));
     measured.seconds = began.elapsed().as_secs_f64();
     Ok(outcome?.0)
 }
@@ -185,7 +184,7 @@ pub fn feed_value(graph: &Graph, tensor: &str, text: &str, steps_folder: Option<
 
 fn run_step(
     graph: &Graph,
-    session: &Session,
+    opened: &Opened,
     step: &Step,
     steps_folder: Option<&Path>,
     options: &RunOptions,
@@ -204,7 +203,8 @@ fn run_step(
         |name: &&String| !name.contains(':') && graph.operation(name).is_ok_and(|node| node.outputs().is_empty());
     let fetches: Vec<_> = step.fetches.iter().map(|name| Some(name).filter(|name| !has_no_output(name))).collect();
     let targets: Vec<_> = step.targets.iter().chain(step.fetches.iter().filter(has_no_output)).map(target).collect();
-    let outcome = session.prepare(&names, (fetches, targets)).and_then(|callable| {
+    let outcome = opened.confined(|session| {
+        let callable = session.prepare(&names, (fetches, targets))?;
         (1..step.repeat).try_for_each(|_| callable.call_with(&options, &values).map(drop))?;
         callable.call_with(&options.reported_to(&measured.xla), &values)
     });

@@ -70,13 +70,13 @@ impl Table {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let graph = tensorweir::graph();
-    let (model, plain, tracer) = (arguments.model.open(&graph)?, RunOptions::new(), Tracer::new());
+    let (opened, plain, tracer) = (arguments.model.open(&graph)?, RunOptions::new(), Tracer::new());
     let init = Step { targets: arguments.init.clone(), ..Step::default() };
-    run_step(&graph, model.session(), &init, None, &plain, &mut Measured::default())?;
-    let (step, mut seconds) = (arguments.work.step(&model)?, Vec::new());
+    run_step(&graph, &opened, &init, None, &plain, &mut Measured::default())?;
+    let (step, mut seconds) = (arguments.work.step(&opened.model)?, Vec::new());
     let time = |options: &RunOptions| {
         let mut measured = Measured::default();
-        arguments.work.perform(&graph, &model, &step, options, &mut measured).map(|_| measured.seconds)
+        arguments.work.perform(&graph, &opened, &step, options, &mut measured).map(|_| measured.seconds)
     };
     (0..WARM_UP_RUNS).try_for_each(|_| time(&plain).map(drop))?;
     let ([mut ops, mut nodes, mut waits], mut trace) = (<[Table; 3]>::default(), tracer.take());

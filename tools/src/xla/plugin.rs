@@ -16,6 +16,7 @@ use tensorweir::{Error, Result};
 pub enum Command {
     /// Fetch a plugin with pip, check its hash, and unpack it into your cache
     Install {
+        /// Which one
         #[arg(value_parser = plugin_by_name())]
         plugin: Plugin,
         /// Take this file instead of running pip
@@ -24,6 +25,7 @@ pub enum Command {
     },
     /// Delete a plugin from your cache
     Remove {
+        /// Which one
         #[arg(value_parser = plugin_by_name())]
         plugin: Plugin,
     },
