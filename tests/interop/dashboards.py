@@ -1,6 +1,7 @@
 """TensorBoard's side of dashboards.rs: its plugins serve our logs, in this process and without a socket."""
 
 import io
+import json
 import sys
 import wave
 from pathlib import Path
@@ -102,6 +103,16 @@ def compare_runs(logs: Path) -> None:
     ours, theirs = board.values("ours"), board.values("theirs")
     np.testing.assert_allclose(ours.pop("histogram"), theirs.pop("histogram"), rtol=1e-12)
     assert ours == theirs, (ours, theirs)
+
+
+def read_after_kills(logs: Path) -> None:
+    finished = json.loads((logs / "finished.json").read_text())
+    events = plugin_event_multiplexer.EventMultiplexer(tensor_size_guidance={"scalars": 0}, purge_orphaned_data=False)
+    events.AddRunsFromDirectory(str(logs)).Reload()
+    assert set(finished) <= {event.step for event in events.Tensors(".", "step")}
+    checkpoint = tf.train.load_checkpoint(tf.train.latest_checkpoint(str(logs)))
+    steps = {int(value) for name in checkpoint.get_variable_to_shape_map() for value in checkpoint.get_tensor(name)}
+    assert steps in ({finished[-1]}, {finished[-1] + 1}), steps
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 mod checkpoints;
 #[cfg(feature = "image-codecs")]
 mod file_writer;
+mod fixtures;
 mod freezing;
 mod models;
 mod optimizers;
