@@ -23,7 +23,7 @@
 //! Items that this documentation does not show are internal, and may change in any release.
 
 pub use tensorweir_core::op::{Grad, IndexedSlices};
-pub use tensorweir_core::runtime::{CancelToken, ResourceHandle};
+pub use tensorweir_core::runtime::{CancelRegistration, CancelToken, ResourceHandle};
 pub use tensorweir_core::tensor::Literal;
 pub use tensorweir_core::{
     Bytes, Code, Complex, DType, DTypes, DeviceSpec, Dim, Element, Endpoint, Error, Feed, Graph, GraphDef,
@@ -92,7 +92,9 @@ pub mod xla {
     pub use tensorweir_distributed::tpu::{TpuClusterResolver, initialize_tpu_system};
     pub use tensorweir_ops::control::{cross_replica_sum, cross_replica_sum_in_groups, replica_id, replicate};
     pub use tensorweir_session::{CompiledCluster, CompiledStep, HostOp, Report, compile_for_tpu};
-    pub use tensorweir_xla::{Accelerator, Core, MemoryUse, Plugin, Topology, TpuCompiler, Wheel};
+    #[doc(hidden)]
+    pub use tensorweir_xla::Wheel;
+    pub use tensorweir_xla::{Accelerator, Core, MemoryUse, Plugin, Topology, TpuCompiler};
 }
 
 /// What it takes to define an op of your own. Start at [`Op`](custom::Op).
@@ -165,4 +167,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/tensorboard.md")]
 #[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/records.md")]
+#[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/custom-ops.md")]
+#[doc = include_str!("../docs/limits.md")]
 struct Manual;

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tensorweir::io::{Compression, ShardedWriter, npy};
-use tensorweir::model::Export;
+use tensorweir::model::{Export, Signature};
 use tensorweir::prelude::*;
 use tensorweir::summary::FileWriter;
 use tensorweir::{Code, Result};
@@ -47,7 +47,7 @@ fn fill(disk: &Path) -> Result<()> {
     let folder = &disk.join("files");
     let write_as = |writer: &str, value: f32| {
         let (g, tensor) = (tensorweir::graph(), Tensor::full([5000], value));
-        g.variable("weights", tensor.clone());
+        let signature = Signature::new().output("y", g.variable("weights", tensor.clone()).read());
         match writer {
             "graph" => g.to_graph_def()?.write(folder.join("graph.pb")),
             "meta graph" => Export::new(&g).write_meta_graph(None, folder.join("graph.meta")),
@@ -60,7 +60,9 @@ fn fill(disk: &Path) -> Result<()> {
             _ => {
                 let session = Session::new(&g)?;
                 session.run(&[], g.initializer())?;
-                Export::new(&g).write_saved_model(&session, folder.join(format!("model-{value}")))
+                Export::new(&g)
+                    .signature("read", signature)
+                    .write_saved_model(&session, folder.join(format!("model-{value}")))
             }
         }
     };
@@ -85,9 +87,12 @@ fn fill(disk: &Path) -> Result<()> {
 
     let writer = FileWriter::new(folder)?;
     log(&writer, 1)?;
-    with_ever_more_room(disk, || log(&writer, 4), || logged_steps(folder).map(|steps| assert_eq!(steps[0], 1)))?;
-    log(&writer, 5)?;
-    assert_eq!(logged_steps(folder)?.last(), Some(&5));
+    assert!(fs::write(disk.join("filler"), vec![1; 4 << 20]).is_err());
+    [4, 8, 12].into_iter().for_each(|step| assert_eq!(log(&writer, step).unwrap_err().code(), Code::ResourceExhausted));
+    fs::remove_file(disk.join("filler")).unwrap();
+    log(&writer, 13)?;
+    let steps = logged_steps(folder)?;
+    assert_eq!((steps.first(), steps.last()), (Some(&1), Some(&13)));
     Ok(())
 }
 

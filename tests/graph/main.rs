@@ -3,5 +3,6 @@
 mod differentiation;
 mod files;
 mod mistakes;
+mod phrases;
 mod scopes;
 mod tensors;

@@ -18,6 +18,7 @@ mod records;
 mod run;
 mod serve;
 mod signals;
+mod text_files;
 mod xla;
 
 use std::process::ExitCode;

@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use tensorweir::custom::{ensure, error};
 use tensorweir::distributed::{ClusterSpec, ClusterTask, ServerOptions};
-use tensorweir::io::storage;
 use tensorweir::{Result, SessionOptions};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+use crate::text_files::{read_json, read_text};
 use crate::xla::XlaArguments;
 
 /// Run one task of a cluster, until SIGTERM or Ctrl-C
@@ -66,20 +65,12 @@ fn job_and_count(argument: &str) -> Result<(String, u32), &'static str> {
     parsed.ok_or("write it as ps=2,worker=4")
 }
 
-fn read_text(path: &Path) -> Result<String> {
-    let bytes = storage::read(path)?;
-    let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-    ensure!(!is_utf16, InvalidArgument, "{}: the file is UTF-16; save it as UTF-8", path.display());
-    let text = String::from_utf8(bytes).map_err(|cause| error!(InvalidArgument, "{}: {cause}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
-}
-
 impl Arguments {
     fn task(&self) -> Result<ClusterTask> {
         match self.cluster.as_ref().zip(self.job.as_ref()) {
             Some((file, job)) => {
-                let task =
-                    ClusterSpec::from_json(&read_text(file)?).and_then(|spec| ClusterTask::new(spec, job, self.task));
+                let json = read_json::<serde_json::Value>(file)?.to_string();
+                let task = ClusterSpec::from_json(&json).and_then(|spec| ClusterTask::new(spec, job, self.task));
                 task.map_err(|error| error.context(file.display()))
             }
             None if !self.slurm.is_empty() => ClusterTask::from_slurm(&self.slurm, self.first_port),
@@ -97,8 +88,13 @@ impl Arguments {
         let options = self.max_sessions.into_iter().fold(options, ServerOptions::max_sessions);
         let bytes = self.max_message_size.map(|mebibytes| mebibytes.saturating_mul(1 << 20));
         let options = bytes.into_iter().fold(options, ServerOptions::max_message_bytes);
-        let options =
-            self.token_file.as_deref().map(read_text).transpose()?.into_iter().fold(options, ServerOptions::token);
+        let options = self
+            .token_file
+            .as_deref()
+            .map(read_text)
+            .transpose()?
+            .into_iter()
+            .fold(options, |options, token| options.token(token.trim()));
         self.tls.iter().try_fold(options, |options, folder| with_tls(options, folder))
     }
 
@@ -120,7 +116,7 @@ fn with_tls(options: ServerOptions, folder: &Path) -> Result<ServerOptions> {
 
 #[cfg(not(feature = "tls"))]
 fn with_tls(_: ServerOptions, _: &Path) -> Result<ServerOptions> {
-    Err(error!(Unimplemented, "--tls needs a build with the cargo feature \"tls\""))
+    Err(tensorweir::custom::error!(Unimplemented, "--tls needs a build with the cargo feature \"tls\""))
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {

@@ -28,7 +28,7 @@ pub use function::{Enclosed, Exporter, FunctionBody, OpenFunction};
 pub use graph_def::GraphDef;
 use handle::Handle;
 pub use handle::{Operation, Output};
-pub use import::{ImportOptions, Unsupported};
+pub use import::{ImportOptions, Unsupported, closes_a_loop};
 pub use node::{Defect, Node, NodeId, Origin, OutputInfo, Port};
 pub use operand::{Input, Operand};
 use scope::{Names, Scope};

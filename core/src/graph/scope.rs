@@ -96,6 +96,7 @@ impl Graph {
     }
 
     /// The prefix that the enclosing name scopes give to nodes.
+    #[doc(hidden)]
     pub fn name_prefix(&self) -> String {
         self.scope.borrow().name_prefix.clone()
     }
@@ -106,11 +107,13 @@ impl Graph {
     }
 
     /// The prefix that the enclosing variable scopes give to variables.
+    #[doc(hidden)]
     pub fn variable_prefix(&self) -> String {
         self.scope.borrow().variable_prefix.clone()
     }
 
     /// The full name that a node would get if it were added now under `name`.
+    #[doc(hidden)]
     pub fn free_name(&self, name: &str) -> String {
         self.free_node_name(format!("{}{name}", self.scope.borrow().name_prefix))
     }
@@ -164,6 +167,7 @@ impl Graph {
     /// Runs `build` with its nodes and mistakes put down to the caller's line. A `#[track_caller]` function that builds
     /// inside closures uses this to have errors point at its user.
     #[track_caller]
+    #[doc(hidden)]
     pub fn as_caller<R>(&self, build: impl FnOnce() -> R) -> R {
         let origin = self.origin();
         let _scope = self.enter(|scope| scope.origin = Some(origin));

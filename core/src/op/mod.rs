@@ -72,6 +72,7 @@ pub struct Op {
     stateful: bool,
     waits: bool,
     needs_no_other_node: bool,
+    is_random: bool,
     only_reads: bool,
 }
 
@@ -104,6 +105,7 @@ impl Op {
             stateful: false,
             waits: false,
             needs_no_other_node: false,
+            is_random: false,
             only_reads: false,
         }
     }
@@ -185,6 +187,17 @@ impl Op {
     /// Declares a stateful op that leaves the resources and references it takes unchanged.
     pub const fn only_reads(self) -> Op {
         Op { stateful: true, only_reads: true, ..self }
+    }
+
+    /// Declares a stateful op whose only state is its stream of random numbers, so it need not run if nothing uses it.
+    #[doc(hidden)]
+    pub const fn random(self) -> Op {
+        Op { is_random: true, ..self.stateful() }
+    }
+
+    #[doc(hidden)]
+    pub const fn is_random(&self) -> bool {
+        self.is_random
     }
 
     /// Declares a stateful op whose kernel is [`Kernel::waiting`].

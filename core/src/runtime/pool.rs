@@ -55,6 +55,7 @@ impl ThreadPool {
     }
 
     /// The pool that sessions share by default, with a thread for each core that the process may use.
+    #[doc(hidden)]
     pub fn global() -> &'static Arc<ThreadPool> {
         static GLOBAL: OnceLock<Arc<ThreadPool>> = OnceLock::new();
         GLOBAL.get_or_init(|| Arc::new(ThreadPool::new(thread::available_parallelism().map_or(1, NonZero::get))))
@@ -88,12 +89,14 @@ impl ThreadPool {
     }
 
     /// How many loops this thread has shared with a pool. A change shows that the code in between ran in parallel.
+    #[doc(hidden)]
     pub fn loops_shared_by_this_thread() -> u64 {
         LOOPS_SHARED.get()
     }
 
     /// Offers a task, which must not panic, to the other threads. If there are none it is dropped, so the caller must
     /// be able to do the same work itself.
+    #[doc(hidden)]
     pub fn offer_task(&self, task: impl FnOnce() + Send + 'static) {
         if self.threads > 1 {
             self.offer(|work| work.tasks.push_back(Box::new(task)));
@@ -102,6 +105,7 @@ impl ThreadPool {
 
     /// Helps with other threads' loops until `ready` holds or `deadline` passes.
     /// Whoever makes `ready` true must call [`wake`](ThreadPool::wake) afterwards.
+    #[doc(hidden)]
     pub fn help_until(&self, deadline: Option<Instant>, ready: impl Fn() -> bool) {
         loop {
             let epoch = self.shared.epoch.load(Ordering::Acquire);
@@ -117,6 +121,7 @@ impl ThreadPool {
     }
 
     /// Makes the threads in [`help_until`](ThreadPool::help_until) check their conditions.
+    #[doc(hidden)]
     pub fn wake(&self) {
         self.shared.announce(self.shared.work.lock());
     }

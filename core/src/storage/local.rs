@@ -88,11 +88,13 @@ fn on_disk(path: &Path) -> Option<&Path> {
 }
 
 /// Whether the path is on the local disk.
+#[doc(hidden)]
 pub fn is_on_disk(path: &Path) -> bool {
     on_disk(path).is_some()
 }
 
 /// Makes the names in a folder survive a loss of power, where that takes an effort and the system has a way to.
+#[doc(hidden)]
 pub fn sync_folder(folder: &Path) -> Result<()> {
     let Some(name) = on_disk(folder) else { return Ok(()) };
     let cannot = |kind| matches!(kind, ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::PermissionDenied);

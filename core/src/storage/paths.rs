@@ -27,6 +27,7 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
 }
 
 /// The folder that holds `path`.
+#[doc(hidden)]
 pub fn folder_of(path: &Path) -> &Path {
     let parent = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     match (split_scheme(path), path.to_str()) {

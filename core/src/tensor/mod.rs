@@ -170,6 +170,7 @@ impl Tensor {
 
     /// The elements as the stand-in type that [`dispatch_cells!`](crate::dispatch_cells) picks.
     #[inline]
+    #[doc(hidden)]
     pub fn cells<T: Element>(&self) -> Result<&[T]> {
         self.require(cell_dtype(self.dtype) == T::DTYPE, T::DTYPE)?;
         Ok(T::view(&self.storage, self.count))
@@ -177,6 +178,7 @@ impl Tensor {
 
     /// Like [`cells`](Tensor::cells), for writing. The cells of a boolean tensor must stay 0 or 1.
     #[inline]
+    #[doc(hidden)]
     pub fn cells_mut<T: Element>(&mut self) -> Result<&mut [T]> {
         self.require(cell_dtype(self.dtype) == T::DTYPE, T::DTYPE)?;
         self.make_unique()?;

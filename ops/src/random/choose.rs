@@ -32,7 +32,7 @@ pub(super) static MULTINOMIAL: Op = SEEDED_MULTINOMIAL
     .renamed("Multinomial")
     .inputs(&["logits: T", "num_samples: int32"])
     .attrs(&[SEED, SEED2, LOGITS_TYPE, CLASS_TYPE])
-    .stateful();
+    .random();
 
 pub(super) static KEYED_SHUFFLE: Op = Op::new("StatelessShuffle")
     .inputs(&["value: T", "key: uint64", "counter: uint64", "alg: int32"])
@@ -59,7 +59,7 @@ pub(super) static SHUFFLE: Op = KEYED_SHUFFLE
     .renamed("RandomShuffle")
     .inputs(&["value: T"])
     .attrs(&[SEED, SEED2, Attr::dtype("T", DTypes::ANY)])
-    .stateful();
+    .random();
 
 fn shuffle_rows<T>(cells: &mut [T], rows: usize, stream: Philox) {
     let width = cells.len() / rows;

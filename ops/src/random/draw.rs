@@ -31,7 +31,7 @@ const KEYED_SHAPE_TYPE: Attr = Attr::dtype_or("Tshape", DTypes::INDEX, DType::I3
 
 const DRAW: Op =
     Op::new("").outputs(&["output: dtype"]).shape(|cx| Ok(vec![cx.as_shape(0)?])).no_gradient().lowered_when_empty();
-const STATEFUL: Op = DRAW.inputs(&["shape: T"]).attrs(&[SEED, SEED2, FLOAT, SHAPE_TYPE]).stateful();
+const STATEFUL: Op = DRAW.inputs(&["shape: T"]).attrs(&[SEED, SEED2, FLOAT, SHAPE_TYPE]).random();
 const SEEDED: Op = DRAW.inputs(&["shape: T", "seed: Tseed"]).attrs(&[FLOAT, SHAPE_TYPE, SEED_TYPE]);
 const KEYED: Op =
     DRAW.inputs(&["shape: Tshape", "key: uint64", "counter: uint64", "alg: int32"]).attrs(&[FLOAT, KEYED_SHAPE_TYPE]);

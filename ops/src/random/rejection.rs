@@ -15,7 +15,7 @@ const SHAPE_TYPE: Attr = Attr::dtype("S", DTypes::INDEX);
 const FLOATS: DTypes = DTypes::REAL.with(DType::F16);
 const COUNTS: DTypes = FLOATS.union(DTypes::INDEX);
 
-const DRAW: Op = Op::new("").shape(|cx| Ok(vec![cx.as_shape(0)?.concat(cx.input(1))])).stateful();
+const DRAW: Op = Op::new("").shape(|cx| Ok(vec![cx.as_shape(0)?.concat(cx.input(1))])).random();
 
 static GAMMA: Op = DRAW
     .renamed("RandomGamma")

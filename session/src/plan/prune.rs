@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use tensorweir_core::graph::{Node, NodeId, Nodes, Port};
+use tensorweir_core::graph::{Node, NodeId, Nodes, Port, closes_a_loop};
 use tensorweir_core::wording::listing;
 use tensorweir_core::{Error, Result, ensure, error};
 
@@ -41,9 +41,7 @@ pub(super) fn prune(nodes: &Nodes, request: &Request) -> Result<Pruned> {
 }
 
 pub(super) fn is_back_edge(nodes: &Nodes, consumer: NodeId, input: Port) -> bool {
-    matches!(nodes[consumer].op.name(), "Merge" | "RefMerge")
-        && matches!(nodes[input.node].op.name(), "NextIteration" | "RefNextIteration")
-        && input.node > consumer
+    input.node > consumer && closes_a_loop(nodes[input.node].op.name(), nodes[consumer].op.name())
 }
 
 /// The inputs that a gradient has added to a loop were built after it, from nothing that was.

@@ -23,6 +23,7 @@ pub enum Plugin {
 /// The Python package in which a plugin's makers ship it, for Linux on x86-64.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Wheel {
     /// Its name on PyPI.
     pub package: &'static str,
@@ -48,6 +49,7 @@ impl Plugin {
     }
 
     /// Where it comes from.
+    #[doc(hidden)]
     pub fn wheel(self) -> Wheel {
         let (package, version, sha256, library) = match self {
             Plugin::Cpu => (

@@ -5,9 +5,11 @@ use std::path::Path;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use tensorweir::custom::{ensure, error};
+use tensorweir::custom::error;
 use tensorweir::io::{npy, storage};
 use tensorweir::{Result, Tensor};
+
+use crate::text_files::read_json;
 
 /// One entry of a steps file.
 #[derive(Deserialize)]
@@ -49,12 +51,7 @@ fn entries<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, St
 }
 
 pub fn read_steps(path: &Path) -> Result<Vec<Step>> {
-    let bytes = storage::read(path)?;
-    let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-    ensure!(!is_utf16, InvalidArgument, "{}: the file is UTF-16; save it as UTF-8", path.display());
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let steps: Vec<Step> =
-        serde_json::from_slice(text).map_err(|cause| error!(InvalidArgument, "{}: {cause}", path.display()))?;
+    let steps: Vec<Step> = read_json(path)?;
     let idle = steps.iter().position(|step| step.repeat == 0);
     idle.map_or(Ok(steps), |step| Err(error!(InvalidArgument, "{}: step {step} has a repeat of 0", path.display())))
 }

@@ -13,6 +13,7 @@ use crate::{Code, Result, ensure};
 const LARGEST_UPLOAD: usize = 1 << 20;
 
 /// Appends events to a file of its own in a log folder. Off the local disk, it goes on to a new file every MiB.
+/// On it, it does so after a failed write, so that logging outlives a full disk.
 ///
 /// ```
 /// use tensorweir_core::formats::event::EventWriter;
@@ -30,6 +31,8 @@ pub struct EventWriter {
     records: RecordWriter,
     suffix: String,
     written: usize,
+    /// Nothing can follow a record that is cut short.
+    has_failed: bool,
 }
 
 impl EventWriter {
@@ -49,10 +52,12 @@ impl EventWriter {
         let host = gethostname::gethostname().to_string_lossy().replace(std::path::is_separator, "_");
         let stem = format!("events.out.tfevents.{:010}.{host}", version.wall_time as u64);
         let file = Writer::create(claim_name(folder, &stem, &suffix)?, WriteMode::Append)?;
-        let mut writer = EventWriter { records: RecordWriter::new(file, Compression::None), suffix, written: 0 };
-        writer.write(&version)?;
-        writer.flush()?;
-        Ok(writer)
+        let (path, mut records) = (file.path().to_owned(), RecordWriter::new(file, Compression::None));
+        let started = records.write(&version.encode_to_vec()).and_then(|()| records.flush());
+        if started.is_err() && storage::is_on_disk(&path) {
+            _ = storage::remove(path);
+        }
+        started.map(|()| EventWriter { records, suffix, written: 0, has_failed: false })
     }
 
     /// The file being written.
@@ -62,18 +67,21 @@ impl EventWriter {
 
     /// Appends an event, which may stay in a buffer until the writer is flushed or dropped.
     pub fn write(&mut self, event: &Event) -> Result<()> {
-        if self.written >= LARGEST_UPLOAD && !storage::is_on_disk(self.path()) {
+        let is_full = self.written >= LARGEST_UPLOAD && !storage::is_on_disk(self.path());
+        if is_full {
             self.records.flush()?;
+        }
+        if is_full || (self.has_failed && storage::is_on_disk(self.path())) {
             *self = EventWriter::with_suffix(storage::folder_of(self.path()), &self.suffix)?;
         }
         let bytes = event.encode_to_vec();
         self.written = self.written.saturating_add(bytes.len());
-        self.records.write(&bytes)
+        self.records.write(&bytes).inspect_err(|_| self.has_failed = true)
     }
 
     /// Makes every event so far visible to TensorBoard. It is `NotFound` if a local file has been deleted meanwhile.
     pub fn flush(&mut self) -> Result<()> {
-        self.records.flush()?;
+        self.records.flush().inspect_err(|_| self.has_failed = true)?;
         let path = self.path();
         let is_gone = storage::is_on_disk(path) && storage::is_file(path) == Ok(false);
         ensure!(!is_gone, NotFound, "{} was removed while being written", path.display());

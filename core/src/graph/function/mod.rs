@@ -220,10 +220,8 @@ impl Node {
         if self.functions().next().is_some() {
             return self.functions().any(|function| function.has_effects);
         }
-        let is_random =
-            ["Random", "TruncatedNormal", "Multinomial"].iter().any(|start| self.op.name().starts_with(start));
         let makes_handle =
             self.outputs.first().is_some_and(|output| output.is_ref || output.dtype == crate::DType::Resource);
-        !(self.op.is_read_only() || is_random || (makes_handle && self.inputs.is_empty()))
+        !(self.op.is_read_only() || self.op.is_random() || (makes_handle && self.inputs.is_empty()))
     }
 }

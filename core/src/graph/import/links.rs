@@ -50,10 +50,14 @@ pub(super) fn links_of(def: &NodeDef, positions: &HashMap<&str, usize>, existing
     Ok(links)
 }
 
+/// Whether an edge between nodes of these ops leads back to the head of a loop.
+pub fn closes_a_loop(producer: &str, consumer: &str) -> bool {
+    matches!(producer, "NextIteration" | "RefNextIteration") && matches!(consumer, "Merge" | "RefMerge")
+}
+
 /// Keeps the order of the file as far as it can, since that is the order in which its author built the nodes.
 pub(super) fn topological_order(defs: &[NodeDef], links: &[Links]) -> Result<Vec<usize>> {
-    let is_back_edge =
-        |source: usize, node: usize| defs[source].op.ends_with("NextIteration") && defs[node].op.ends_with("Merge");
+    let is_back_edge = |source: usize, node: usize| closes_a_loop(&defs[source].op, &defs[node].op);
     let sources = |node: usize| {
         let Links { inputs, controls } = &links[node];
         inputs

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 pub(super) use library::Library;
+pub use links::closes_a_loop;
 use links::{Links, links_of, positions_by_name, topological_order};
 use smallvec::SmallVec;
 pub use unsupported::Unsupported;

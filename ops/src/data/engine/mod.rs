@@ -14,10 +14,11 @@ mod reader;
 mod seeds;
 mod stage;
 mod tape;
+mod threads;
 
 pub(super) use ahead::Ahead;
 pub(super) use context::Context;
-pub(super) use crew::{Crew, Desk, Work, on_own_thread, on_own_thread_until};
+pub(super) use crew::{Crew, Desk, Work};
 pub(super) use function::{Closure, Function};
 pub use meter::{StageStatistics, Statistics};
 pub(super) use pace::{AUTOTUNE, Amount, Pace};
@@ -27,6 +28,7 @@ pub(super) use seeds::{CachedSeeds, Dice, Renewal, Seeds};
 pub use stage::Stage;
 pub(super) use stage::{Cardinality, Recipe};
 pub(super) use tape::{Stored, Tape};
+pub(super) use threads::{on_own_thread, on_own_thread_until};
 
 use crate::support::prelude::*;
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use tensorweir_core::runtime::CancelToken;
 
-use super::crew::with_stack_for;
 use super::meter::nanos_since;
+use super::threads::with_stack_for;
 use super::{Ahead, Amount, Context, Next, Pace, Stage, Statistics, Tape};
 use crate::support::prelude::*;
 

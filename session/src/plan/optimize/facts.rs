@@ -58,8 +58,7 @@ impl Facts {
         let (op, inputs) = (node.op(), node.inputs.iter().map(|&input| self.info(input)).collect::<SmallVec<[_; 4]>>());
         let is_container = |dtype: &DType| matches!(dtype, DType::Resource | DType::Variant);
         let has_containers = inputs.iter().map(|input| &input.dtype).chain(&node.outputs).any(is_container);
-        let is_random = op.name().starts_with("Random") || op.name() == "TruncatedNormal";
-        if has_containers || has_functions(node) || (op.is_stateful() && !is_random) || !node.has_standard_op() {
+        if has_containers || has_functions(node) || (op.is_stateful() && !op.is_random()) || !node.has_standard_op() {
             return None;
         }
         let mut outputs = unknown_outputs(node);

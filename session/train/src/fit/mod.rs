@@ -8,7 +8,7 @@ mod passes;
 mod progress;
 mod weights;
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
@@ -55,7 +55,7 @@ pub struct CompiledModel<'g> {
     saver: Saver,
     passes: Vec<Pass<'g>>,
     /// Set once the variables have values. Until then, a restore can give them their first ones.
-    initialized: OnceCell<()>,
+    is_initialized: Cell<bool>,
 }
 
 impl<'g> CompiledModel<'g> {
@@ -82,7 +82,7 @@ impl<'g> CompiledModel<'g> {
             Ok::<_, tensorweir_core::Error>((Weights::new(graph, &own), Saver::for_variables(&saved)?))
         })?;
         let (output, session) = (strategy.gather(&outputs, 0), strategy.session(graph)?);
-        let (strategy, passes, initialized) = (strategy.clone(), Vec::new(), OnceCell::new());
+        let (strategy, passes) = (strategy.clone(), Vec::new());
         let scope = graph.variable_prefix();
         let network = Box::new(Scoped { network, scope });
         Ok(CompiledModel {
@@ -97,15 +97,15 @@ impl<'g> CompiledModel<'g> {
             trainable,
             saver,
             passes,
-            initialized,
+            is_initialized: Cell::new(false),
         })
     }
 
     /// The session, with the variables initialized, in which nodes of your own can run too.
     pub fn session(&self) -> Result<&Session> {
-        if self.initialized.get().is_none() {
+        if !self.is_initialized.get() {
             self.strategy.initialize(self.graph, &self.session)?;
-            self.initialized.get_or_init(|| ());
+            self.is_initialized.set(true);
         }
         Ok(&self.session)
     }

@@ -42,10 +42,15 @@ impl<'g> Weights<'g> {
                     suggestion(name, self.writes.keys().map(|own| &**own))
                 );
             };
-            let (own, given) =
-                (format!("{}{}", input.dtype(), input.shape()), format!("{}{}", value.dtype(), value.shape()));
-            let fits = input.dtype() == value.dtype() && input.shape().admits(value.shape());
-            ensure!(fits, InvalidArgument, "variable {name:?} is {own}, not {given}");
+            let (dtype, shape) = (input.dtype(), input.shape());
+            let fits = dtype == value.dtype() && shape.admits(value.shape());
+            ensure!(
+                fits,
+                InvalidArgument,
+                "variable {name:?} is {dtype}{shape}, not {}{}",
+                value.dtype(),
+                value.shape()
+            );
             feeds.push(input.feed(value.clone()));
             writes.push(write);
         }
