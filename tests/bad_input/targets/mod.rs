@@ -54,9 +54,9 @@ fn tolerate<T>(outcome: Result<T>) -> Option<T> {
 }
 
 /// Separates the files of an input that stands for several.
-const NEXT_FILE: &[u8] = b"\n--next--\n";
+pub const NEXT_FILE: &[u8] = b"\n--next--\n";
 
-fn parts(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn parts(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let end = bytes.windows(NEXT_FILE.len()).position(|window| window == NEXT_FILE).unwrap_or(bytes.len());
         let part = (!bytes.is_empty()).then_some(&bytes[..end]);
