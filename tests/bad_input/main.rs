@@ -17,6 +17,18 @@ fn no_input_panics_aborts_or_hangs() {
     rlimit::setrlimit(rlimit::Resource::DATA, 1 << 30, 1 << 30).unwrap();
     damage_sound_inputs();
     replay_regressions();
+    refuse_a_graph_that_decodes_to_gigabytes();
+}
+
+/// One attribute that lists millions of empty tensors.
+fn refuse_a_graph_that_decodes_to_gigabytes() {
+    let wrap = |content: Vec<u8>, number: u8| {
+        let mut bytes = vec![number << 3 | 2];
+        prost::encode_length_delimiter(content.len(), &mut bytes).unwrap();
+        [bytes, content].concat()
+    };
+    let graph = [1, 2, 5, 1].into_iter().fold(b"\x42\x00".repeat(2_200_000), wrap);
+    assert_eq!(tensorweir::GraphDef::from_bytes(graph).unwrap_err().code(), tensorweir::Code::ResourceExhausted);
 }
 
 /// The name of each file starts with that of its target.

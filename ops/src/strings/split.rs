@@ -54,19 +54,26 @@ fn splitting(cut: impl Fn(&[u8], &[u8], Emit<'_>) + Send + Sync + 'static) -> Ke
     Kernel::new(move |cx| {
         let (x, separator) = (cx.input(0), text_of(cx.input(1), "the separator")?);
         ensure!(x.rank() == 1, InvalidArgument, "the input must be a vector, but has shape {}", x.shape());
-        let (mut indices, mut tokens, mut widest) = (Vec::<i64>::new(), Vec::new(), 0);
-        for (row, text) in (0..).zip(x.as_slice::<Bytes>()?) {
+        // A token takes many times the room of its bytes, so they are counted before that is asked for.
+        let (texts, mut count, mut widest) = (x.as_slice::<Bytes>()?, 0, 0);
+        texts.iter().for_each(|text| cut(text, separator, &mut |_| count += 1));
+        let mut indices = Tensor::for_overwrite(DType::I64, [count, 2])?;
+        let mut tokens = Tensor::for_overwrite(DType::String, [count])?;
+        let mut cells =
+            indices.as_mut_slice::<i64>()?.as_chunks_mut().0.iter_mut().zip(tokens.as_mut_slice::<Bytes>()?);
+        for (row, text) in (0..).zip(texts) {
             let mut column = 0;
             cut(text, separator, &mut |token| {
-                indices.extend([row, column]);
-                tokens.push(text.slice_ref(token));
+                if let Some((index, cell)) = cells.next() {
+                    (*index, *cell) = ([row, column], text.slice_ref(token));
+                }
                 column += 1;
             });
             widest = widest.max(column);
         }
         cx.output(2, [x.len() as i64, widest].into());
-        cx.output(0, Tensor::from_vec([tokens.len(), 2], indices)?);
-        cx.output(1, Tensor::build([tokens.len()], |cells| cells.swap_with_slice(&mut tokens))?);
+        cx.output(0, indices);
+        cx.output(1, tokens);
         Ok(())
     })
 }

@@ -70,6 +70,8 @@ fn decode_kernel(setup: &KernelSetup<'_>, output_count: usize) -> Result<Kernel>
         let (mut lengths, mut points, mut offsets) = (Vec::new(), Vec::new(), Vec::new());
         for text in cx.input(0).as_slice::<Bytes>()? {
             let (before, mut offset) = (points.len(), 0);
+            let room = points.try_reserve(text.len()).and_then(|()| offsets.try_reserve(text.len()));
+            room.map_err(|_| error!(ResourceExhausted, "not enough memory for the code points"))?;
             for chunk in text.utf8_chunks() {
                 let valid =
                     chunk.valid().chars().map(|c| (Some(c).filter(|&c| !refuses_controls || c >= ' '), c.len_utf8()));
@@ -85,7 +87,9 @@ fn decode_kernel(setup: &KernelSetup<'_>, output_count: usize) -> Result<Kernel>
             }
             lengths.push(points.len() - before);
         }
-        let outputs = [splits_of(splits_type, lengths.len(), lengths.into_iter())?.0, points.into(), offsets.into()];
+        let (points, offsets) =
+            (Tensor::from_vec([points.len()], points)?, Tensor::from_vec([offsets.len()], offsets)?);
+        let outputs = [splits_of(splits_type, lengths.len(), lengths.into_iter())?.0, points, offsets];
         outputs.into_iter().take(output_count).enumerate().for_each(|(index, tensor)| cx.output(index, tensor));
         Ok(())
     }))

@@ -129,7 +129,10 @@ impl Parser<'_> {
         let start = self.tokens.position();
         let opening = self.tokens.eat(b"{<").ok_or_else(|| self.tokens.expected("'{'"))?;
         if self.depth == MAX_DEPTH {
-            return Err(self.tokens.error_at(start, format_args!("blocks are nested more than {MAX_DEPTH} deep")));
+            return Err(self.tokens.error_at(
+                start,
+                format_args!("blocks are nested more than {MAX_DEPTH} deep, the most that can be read"),
+            ));
         }
         self.depth += 1;
         let (mut binary, mut seen) = (Vec::new(), 0);
