@@ -36,10 +36,10 @@ fn the_phrases_run() -> Result<()> {
     _ = ops::cond(ops::less(loss, 1), || y, || -y);
     _ = ops::while_loop(&g, g.constant(0), |i| ops::less(i, 3), |i| i + 1);
     _ = gradients(loss, &[w])?;
-    _ = g.set_seed(1);
+    g.set_seed(1);
     let step = train::Adam::new(0.01).minimize(loss)?;
     let session = Session::new(&g)?;
-    _ = session.run(&[], g.initializer())?;
+    session.run(&[], g.initializer())?;
     _ = session.run(&[x.feed(batch.clone())], (loss, step))?;
     _ = session.run(&[Feed::named("x", batch)], "y")?;
     _ = session.prepare(&[x], y)?;
@@ -49,12 +49,12 @@ fn the_phrases_run() -> Result<()> {
     _ = session.run(&[], item).is_err_and(|error| error.code() == tensorweir::Code::OutOfRange);
     let saver = train::Saver::new(&g)?;
     _ = saver.save_at_step(&session, prefix, 7)?;
-    _ = saver.restore(&session, logs)?;
+    saver.restore(&session, logs)?;
     _ = summary::scalar("loss", loss);
-    _ = summary::FileWriter::new(logs)?.add_graph(&g)?;
+    summary::FileWriter::new(logs)?.add_graph(&g)?;
     let frozen = train::freeze(&session, &[y])?;
-    _ = frozen.write(&path)?;
-    _ = tensorweir::graph().import(&frozen)?;
+    frozen.write(&path)?;
+    tensorweir::graph().import(&frozen)?;
     _ = tensorweir::model::Model::load(&path)?;
     assert_eq!(train::latest_checkpoint(logs)?, Some(logs.join("model-7")));
     Ok(())

@@ -74,3 +74,13 @@ fn waiting_for_the_chief_ends_at_the_limit_or_on_cancellation() {
     let cancelled = worker().max_wait(None).cancelled_by(&token).on_wait(|_| token.cancel());
     assert_eq!(MonitoredSession::new(&g, cancelled).unwrap_err().code(), Code::Cancelled);
 }
+
+#[test]
+fn initializers_get_their_feeds() -> Result<()> {
+    let g = tensorweir::graph();
+    let pretrained = g.placeholder::<f32>("pretrained", [2]);
+    let weights = g.variable("weights", pretrained);
+    let mut session = MonitoredSession::new(&g, MonitorOptions::new().init_feed(pretrained.feed([3f32, 4.0])))?;
+    assert_eq!(session.run(&[], weights)?, Some(Tensor::from([3f32, 4.0])));
+    Ok(())
+}
