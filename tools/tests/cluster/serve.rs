@@ -58,8 +58,9 @@ fn a_bad_cluster_file_is_named_with_what_is_wrong() {
     let refusal = || Served::start(serve("--cluster tasks.json --job ps --task 1").current_dir(&folder)).unwrap_err();
     let (code, log) = refusal();
     assert!(code == Some(1) && log.contains("tasks.json"), "{log}");
-    let cases: [(&[u8], &str); 8] = [
-        (b"", "not JSON"),
+    let cases: [(&[u8], &str); 9] = [
+        (b"", "is empty"),
+        (b"ps = 1", "not JSON"),
         (b"\xff\xfe{\0}\0", "UTF-16"),
         (br#"["127.0.0.1:1"]"#, "a cluster is an object"),
         (br#"{"ps": "127.0.0.1:1"}"#, "a list of addresses"),
