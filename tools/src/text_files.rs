@@ -34,7 +34,8 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
         let skipped = cause.column().saturating_sub(CHARACTERS_QUOTED / 2);
         let place: String =
             line.char_indices().filter(|&(at, _)| at >= skipped).map(|(_, c)| c).take(CHARACTERS_QUOTED).collect();
-        error!(InvalidArgument, "{file}: {cause}, in {:?}{hint}", place.trim())
+        let verdict = if cause.is_data() { "" } else { "not JSON: " };
+        error!(InvalidArgument, "{file}: {verdict}{cause}, in {:?}{hint}", place.trim())
     })
 }
 
