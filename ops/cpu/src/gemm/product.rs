@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::kernels::Kernels;
 use super::pack::pack_left;
@@ -12,13 +13,12 @@ use super::strip::{Panels, STRIP_ROWS, Strip};
 use super::{Axis, Matrix, PackedMatrix, Prepared, multiply_add_cost};
 use crate::parallel::{SharedMut, blocks, for_each_task, is_small, piece, task_count};
 use crate::scratch::CACHE_LINE;
-use crate::simd::Lane;
+use crate::simd::{Lane, second_level_cache_bytes};
 use crate::{Scratch, Serial, Workers, for_each_chunk};
 
 const MAX_DEPTH: usize = 320;
 /// With few rows the right operand is streamed in place, and this many of its rows are as many as prefetchers follow.
 const STREAMED_DEPTH: usize = 16;
-const PACKED_BYTES: usize = 256 << 10;
 /// Rows whose offsets are listed, and whose elements may be packed, together.
 const ROW_GROUP: usize = 8 * STRIP_ROWS;
 /// The most rows that sweep one packed block, so that their outputs are still cached for the next block in depth.
@@ -27,6 +27,10 @@ const MAX_ROWS: usize = 22 * ROW_GROUP;
 const STACK_ELEMENTS: usize = 1024;
 /// A right operand of up to this size stays in the first-level cache as it is.
 const RESIDENT_BYTES: usize = 16 << 10;
+
+/// The size of a packed block. The larger it is, the fewer times the left operand is read.
+static BLOCK_BYTES: LazyLock<usize> =
+    LazyLock::new(|| (second_level_cache_bytes().unwrap_or(0) / 2).clamp(256 << 10, 1 << 20));
 
 /// With more rows than this, packing the right operand anew costs too little to be worth the memory for keeping it.
 const MOST_ROWS_TO_KEEP: usize = 1024;
@@ -163,8 +167,8 @@ impl<'a, T: Lane> Product<'a, T> {
         // Tiles and vectors are powers of two wide.
         let round_to_tiles = |columns: usize| (columns + tile - 1) & !(tile - 1);
         let mut block_columns = round_to_tiles(columns.len());
-        if block_columns * block_depth * size_of::<T>() > PACKED_BYTES {
-            let max_tiles = PACKED_BYTES / (size_of::<T>() * block_depth * tile);
+        if block_columns * block_depth * size_of::<T>() > *BLOCK_BYTES {
+            let max_tiles = *BLOCK_BYTES / (size_of::<T>() * block_depth * tile);
             block_columns = even_block(block_columns / tile, max_tiles) * tile;
         }
         let packs_left = self.a_depth.inner_stride() * size_of::<T>() >= 256 && columns.len() > 2 * tile;
@@ -213,6 +217,13 @@ impl<'a, T: Lane> Product<'a, T> {
         }
     }
 
+    /// The distance between strips of a left operand that is too large to be cached and has separate, contiguous rows.
+    fn distance_to_uncached_strip(&self) -> Option<usize> {
+        let stride = self.a_rows.inner_stride();
+        (self.a_depth.inner_stride() == 1 && stride >= self.b.rows && size_of_val(self.a) > *BLOCK_BYTES)
+            .then(|| STRIP_ROWS.wrapping_mul(stride))
+    }
+
     /// Multiplies some rows and depth of the left operand by one block of the right.
     ///
     /// # Safety
@@ -229,8 +240,8 @@ impl<'a, T: Lane> Product<'a, T> {
         let (mut a_table, mut c_table) = ([MaybeUninit::uninit(); ROW_GROUP], [MaybeUninit::uninit(); ROW_GROUP]);
         let offsets = self.a_depth.offsets(depth, &mut depth_table);
         let a_offsets = if packed_left.is_some() { &PACKED_OFFSETS[..offsets.len()] } else { offsets };
-        let mut strip =
-            Strip { a_rows: [b.start; STRIP_ROWS], a_offsets, b, c_rows: [c; STRIP_ROWS], columns, accumulate, ahead };
+        let (a_rows, c_rows, a_ahead) = ([b.start; STRIP_ROWS], [c; STRIP_ROWS], self.distance_to_uncached_strip());
+        let mut strip = Strip { a_rows, a_offsets, a_ahead, b, c_rows, columns, accumulate, ahead };
         let mut strips_done = 0;
         for group in blocks(rows, ROW_GROUP) {
             let a_rows = self.a_rows.offsets(group.clone(), &mut a_table);

@@ -6,6 +6,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use crate::number::Number;
+use crate::scratch::CACHE_LINE;
 use crate::simd::{Lane, Level, Vector, prefetch, prefetch_far};
 
 /// The most rows in a strip.
@@ -16,6 +17,8 @@ pub(super) struct Strip<'a, T> {
     /// Element `(i, k)` of the left operand is at `a_rows[i] + a_offsets[k]`.
     pub a_rows: [*const T; STRIP_ROWS],
     pub a_offsets: &'a [usize],
+    /// How far beyond each row of the left operand lies one to fetch for the next strip.
+    pub a_ahead: Option<usize>,
     pub b: Panels<T>,
     pub c_rows: [*mut T; STRIP_ROWS],
     pub columns: usize,
@@ -43,7 +46,14 @@ pub(super) unsafe fn multiply_strip<T: Lane, L: Level, const ROWS: usize>(strip:
             #[inline(always)]
             || {
                 let (mut column, mut panel) = (0, strip.b.start);
+                let mut rows_to_fetch = strip.a_rows[..ROWS].chunks(2);
                 while column < strip.columns {
+                    // Two rows a tile, since a longer burst would stall the multipliers.
+                    if let Some((ahead, rows)) = strip.a_ahead.zip(rows_to_fetch.next()) {
+                        for &offset in strip.a_offsets.iter().step_by(CACHE_LINE / size_of::<T>()) {
+                            rows.iter().for_each(|row| prefetch_far(row.wrapping_add(offset).wrapping_add(ahead)));
+                        }
+                    }
                     let width = (strip.columns - column).min(L::TILE_VECTORS * lanes);
                     match width.div_ceil(lanes) {
                         4 if L::TILE_VECTORS >= 4 => tile::<T::Vector<L>, ROWS, 4>(strip, panel, column, width),

@@ -149,3 +149,13 @@ pub(crate) fn prefetch_far<T>(address: *const T) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// The size of a core's second-level cache, where the processor tells it.
+pub(crate) fn second_level_cache_bytes() -> Option<usize> {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unused_unsafe, reason = "the oldest Rust that we support needs it")]
+    // SAFETY: every x86-64 processor has the instruction and this leaf.
+    return Some((unsafe { std::arch::x86_64::__cpuid(0x8000_0006) }.ecx as usize >> 16) << 10);
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}
