@@ -8,6 +8,8 @@ mod draw;
 mod lowerings;
 mod pipelines;
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use draw::Draw;
@@ -133,11 +135,13 @@ fn first_seed(op: &Op) -> u64 {
 }
 
 fn on_two_threads<T: Send>(ops: &[&'static Op], each: impl Fn(&&'static Op) -> T + Sync) -> Vec<T> {
-    std::thread::scope(|scope| {
-        let halves =
-            ops.chunks(ops.len().div_ceil(2)).map(|half| scope.spawn(|| Vec::from_iter(half.iter().map(&each))));
-        Vec::from_iter(halves).into_iter().flat_map(|half| half.join().unwrap()).collect()
-    })
+    let waiting = Mutex::new(ops.iter().enumerate());
+    let take = || waiting.lock().unwrap().next();
+    let work = || Vec::from_iter(std::iter::from_fn(take).map(|(index, op)| (index, each(op))));
+    let outcomes: BTreeMap<_, _> = std::thread::scope(|scope| {
+        [scope.spawn(work), scope.spawn(work)].into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    outcomes.into_values().collect()
 }
 
 /// Returns whether the op ran, or a description of its fault.
