@@ -19,7 +19,7 @@ const ROUNDS: u64 = 8;
 const WARM_UP_ROUNDS: u64 = 4;
 const THREADS: u64 = 4;
 const RUNS_PER_THREAD: usize = 50;
-/// Allocators keep a little of what is freed.
+/// Allocators keep a little of what is freed, and a server remembers the ids of its last 100,000 requests.
 const MEMORY_SLACK_KIB: u64 = 8 << 10;
 /// Far beyond what any round takes.
 const DEADLOCK: &str = "3600";
