@@ -21,6 +21,12 @@ type Task = Box<dyn FnOnce() + Send>;
 thread_local! {
     static LOOPS_SHARED: Cell<u64> = const { Cell::new(0) };
     static KEEPS_LOOPS: Cell<bool> = const { Cell::new(false) };
+    static NUMBER: Cell<usize> = const { Cell::new(0) };
+}
+
+/// A pool's threads count from 1, and all others are 0.
+pub(super) fn number_of_this_thread() -> usize {
+    NUMBER.get()
 }
 
 /// One pool for work between ops and inside them.
@@ -76,6 +82,7 @@ impl ThreadPool {
         LOOPS_SHARED.set(LOOPS_SHARED.get() + 1);
         SharedLoop::run(
             count,
+            self.threads,
             body,
             |shared| self.offer(|work| work.loops.push(Arc::clone(shared))),
             |shared| self.shared.work.lock().loops.retain(|other| !Arc::ptr_eq(other, shared)),
@@ -131,7 +138,7 @@ impl ThreadPool {
             for index in 1..self.threads {
                 let shared = Arc::clone(&self.shared);
                 // Callers take part in all work, so a thread that the system refuses only costs speed.
-                let _ = thread::Builder::new().name(format!("tensorweir-{index}")).spawn(move || shared.serve());
+                let _ = thread::Builder::new().name(format!("tensorweir-{index}")).spawn(move || shared.serve(index));
             }
         });
         let mut work = self.shared.work.lock();
@@ -154,7 +161,8 @@ impl Work {
 }
 
 impl Shared {
-    fn serve(&self) {
+    fn serve(&self, number: usize) {
+        NUMBER.set(number);
         let _mode = FlushDenormals::begin();
         loop {
             let mut work = self.work.lock();
@@ -245,6 +253,17 @@ mod tests {
         ThreadPool::new(3)
             .for_each(3, &|_| _ = leaders.fetch_add(barrier.wait().is_leader().into(), Ordering::Relaxed));
         assert_eq!(leaders.into_inner(), 1);
+    }
+
+    #[test]
+    fn each_thread_keeps_to_its_own_share_while_the_others_keep_up() {
+        let (pool, in_step) = (ThreadPool::new(3), Barrier::new(3));
+        let takers = Mutex::new([usize::MAX; 12]);
+        pool.for_each(12, &|index| {
+            takers.lock()[index] = number_of_this_thread();
+            in_step.wait();
+        });
+        assert_eq!(takers.into_inner(), [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2]);
     }
 
     #[test]

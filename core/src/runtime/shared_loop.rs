@@ -1,4 +1,7 @@
-//! A loop whose iterations several threads take in turn, lending them the caller's buffers.
+//! A loop whose iterations several threads take, lending them the caller's buffers.
+//!
+//! Each thread starts on the same share of every loop, so it mostly reads what it wrote itself in the loop before, from
+//! its own cache. Once its share is done it takes from the others'.
 #![allow(unsafe_code)]
 
 use std::any::Any;
@@ -7,9 +10,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
-use super::pool::spin_until;
+use super::pool::{number_of_this_thread, spin_until};
 
 type Body<'a> = dyn Fn(usize) + Sync + 'a;
 
@@ -17,10 +21,27 @@ pub(super) struct SharedLoop {
     /// Valid while any iteration is unfinished. A helper may hold the loop longer than that.
     body: *const Body<'static>,
     count: usize,
-    next: AtomicUsize,
+    shares: Box<[CachePadded<Share>]>,
     finished: AtomicUsize,
     owner: Thread,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+/// The iterations `next..end`, which have not started.
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Share {
+    fn is_empty(&self) -> bool {
+        self.next.load(Ordering::Relaxed) >= self.end
+    }
+
+    fn take(&self) -> Option<usize> {
+        // Looking first spares the owner of an empty share a write to its cache line.
+        (!self.is_empty()).then(|| self.next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < self.end)
+    }
 }
 
 // SAFETY: the pointer stands for a shared reference to a `Sync` closure, and the other fields are `Send`.
@@ -29,10 +50,11 @@ unsafe impl Send for SharedLoop {}
 unsafe impl Sync for SharedLoop {}
 
 impl SharedLoop {
-    /// Runs `body` for each index below `count`, on this thread and on those that get the loop from `publish`.
-    /// `withdraw` is called once no iteration is left to start.
+    /// Runs `body` for each index below `count`, on up to `threads` threads: this one and those that get the loop
+    /// from `publish`. `withdraw` is called once no iteration is left to start.
     pub(super) fn run(
         count: usize,
+        threads: usize,
         body: &Body<'_>,
         publish: impl FnOnce(&Arc<SharedLoop>),
         withdraw: impl FnOnce(&Arc<SharedLoop>),
@@ -40,9 +62,11 @@ impl SharedLoop {
         // SAFETY: only the lifetime changes. `Finish` keeps this frame, and so `body`, alive until every iteration
         // has ended, even if a callback panics.
         let body = unsafe { std::mem::transmute::<*const Body<'_>, *const Body<'static>>(body) };
-        let (next, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let start = |share: usize| share * (count / threads) + share.min(count % threads);
+        let share = |share| CachePadded::new(Share { next: AtomicUsize::new(start(share)), end: start(share + 1) });
+        let (shares, finished) = ((0..threads.min(count)).map(share).collect(), AtomicUsize::new(0));
         let shared =
-            Arc::new(SharedLoop { body, count, next, finished, owner: thread::current(), panic: Mutex::new(None) });
+            Arc::new(SharedLoop { body, count, shares, finished, owner: thread::current(), panic: Mutex::new(None) });
         let finish = Finish(&shared);
         publish(&shared);
         shared.take_iterations();
@@ -55,7 +79,7 @@ impl SharedLoop {
     }
 
     pub(super) fn has_iterations_left(&self) -> bool {
-        self.next.load(Ordering::Relaxed) < self.count
+        !self.shares.iter().all(|share| share.is_empty())
     }
 
     /// Runs iterations on behalf of the owner until none is left to start.
@@ -67,12 +91,9 @@ impl SharedLoop {
 
     /// Returns whether this thread was the last to finish.
     fn take_iterations(&self) -> bool {
+        let (earlier, own_and_later) = self.shares.split_at(number_of_this_thread() % self.shares.len());
         let mut taken = 0;
-        loop {
-            let index = self.next.fetch_add(1, Ordering::Relaxed);
-            if index >= self.count {
-                return taken > 0 && self.finished.fetch_add(taken, Ordering::Release) + taken == self.count;
-            }
+        for index in own_and_later.iter().chain(earlier).flat_map(|share| std::iter::from_fn(|| share.take())) {
             // SAFETY: this iteration is not yet counted as finished, so the owner is still inside `run`.
             let body = unsafe { &*self.body };
             if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| body(index))) {
@@ -80,6 +101,7 @@ impl SharedLoop {
             }
             taken += 1;
         }
+        taken > 0 && self.finished.fetch_add(taken, Ordering::Release) + taken == self.count
     }
 }
 

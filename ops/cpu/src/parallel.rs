@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::Workers;
 
@@ -56,10 +56,9 @@ pub(crate) fn for_each_task(workers: &dyn Workers, count: usize, task: &(dyn Fn(
         return (0..count).for_each(task);
     }
     // Disjoint writes rest on no index running twice, which a safe trait cannot be trusted with.
-    let next = AtomicUsize::new(0);
-    workers.for_each(count, &|_| {
-        let index = next.fetch_add(1, Ordering::Relaxed);
-        if index < count {
+    let started = Vec::from_iter((0..count).map(|_| AtomicBool::new(false)));
+    workers.for_each(count, &|index| {
+        if !started[index].swap(true, Ordering::Relaxed) {
             task(index);
         }
     });

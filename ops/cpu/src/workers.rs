@@ -6,7 +6,7 @@ pub trait Workers: Sync {
     fn threads(&self) -> usize;
 
     /// Calls `task` once for each index below `count` and returns when all calls have ended.
-    /// Indices are handed out in rising order, and the calling thread takes part.
+    /// The calling thread takes part. Kernels run fastest if each thread gets the same run of indices every time.
     fn for_each(&self, count: usize, task: &(dyn Fn(usize) + Sync));
 }
 

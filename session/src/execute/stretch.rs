@@ -206,30 +206,26 @@ impl Blocks<'_> {
             head.copy_from_slice(first.as_bytes()?);
             rests.push((position, rest.chunks_mut(head.len().max(1))));
         }
-        let (queue, failure) = (Mutex::new((self.block_rows, rests)), Mutex::new(Ok(())));
-        let next = || {
-            let (start, rests) = &mut *queue.lock();
-            let rows = *start..self.rows.min(*start + self.block_rows);
-            *start = rows.end;
-            let targets: SmallVec<[_; 4]> =
-                rests.iter_mut().filter_map(|(at, rest)| Some((*at, rest.next()?))).collect();
-            (!rows.is_empty()).then_some((rows, targets))
+        let targets_of_next = |_| {
+            let targets = rests.iter_mut().filter_map(|(position, rest)| Some((*position, rest.next()?)));
+            Mutex::new(targets.collect::<SmallVec<[_; 4]>>())
         };
-        let work = || {
-            while let Some((rows, targets)) = next() {
-                let block = self.compute(rows)?;
-                for (position, target) in targets {
-                    target.copy_from_slice(block[position].as_bytes()?);
-                }
+        let later_blocks = Vec::from_iter((1..self.rows.div_ceil(self.block_rows)).map(targets_of_next));
+        let fill = |later: usize| {
+            let start = (later + 1) * self.block_rows;
+            let block = self.compute(start..self.rows.min(start + self.block_rows))?;
+            for (position, target) in later_blocks[later].lock().iter_mut() {
+                target.copy_from_slice(block[*position].as_bytes()?);
             }
             Ok(())
         };
-        self.program.pool.for_each(self.program.pool.threads(), &|_| {
-            if let Err(error) = catch_panic(work) {
+        let failure = Mutex::new(Ok(()));
+        self.program.pool.for_each(later_blocks.len(), &|later| {
+            if let Err(error) = catch_panic(|| fill(later)) {
                 *failure.lock() = Err(error);
             }
         });
-        drop(queue);
+        drop(later_blocks);
         failure.into_inner().map(|()| results)
     }
 
