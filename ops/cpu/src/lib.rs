@@ -40,7 +40,7 @@ pub use pool::Pooling;
 pub use real::Real;
 pub use reduce::{ReduceElement, Reduction, reduce};
 pub use scratch::Scratch;
-pub use simd::{Isa, vectorized};
+pub use simd::{Isa, prefetch_slice, vectorized};
 pub use transpose::transpose;
 pub use windows::{SpatialDim, Windows};
 pub use workers::{Serial, Workers};

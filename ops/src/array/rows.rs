@@ -1,7 +1,7 @@
 //! Moving equal runs of elements by lists of positions.
 
 use smallvec::SmallVec;
-use tensorweir_cpu::{Workers, for_each_chunk};
+use tensorweir_cpu::{Workers, for_each_chunk, prefetch_slice};
 
 use crate::support::prelude::*;
 
@@ -80,7 +80,11 @@ impl Picks<'_> {
                 if width == 1 {
                     head.iter_mut().zip(rows).for_each(|(cell, &row)| cell.clone_from(&source[row]));
                 } else {
-                    for (run, &row) in head.chunks_exact_mut(width).zip(rows) {
+                    for (position, (run, &row)) in head.chunks_exact_mut(width).zip(rows).enumerate() {
+                        // Picks are scattered, so the processor finds only the rest of a row by itself.
+                        if let Some(&later) = rows.get(position + 8) {
+                            prefetch_slice(&source[later * width..][..width.min(32)]);
+                        }
                         run.clone_from_slice(&source[row * width..][..width]);
                     }
                 }

@@ -1,10 +1,10 @@
-//! What every update does around its arithmetic: checking operands, locking variables and picking rows.
+//! What every update does around its arithmetic: checking operands and locking variables.
 
-use foldhash::HashSet;
 use smallvec::SmallVec;
-use tensorweir_cpu::{Scratch, Serial, Workers};
+use tensorweir_cpu::{Serial, Workers};
 
 use super::lower::Step;
+use super::rows::update_rows;
 use crate::state::{VariableCell, pass_on_reference};
 use crate::support::prelude::*;
 
@@ -115,51 +115,12 @@ fn update<T: Element + bytemuck::Pod>(
             let step = |state: &mut [&mut [T]], gradient: &[T]| {
                 arithmetic(Update { workers: &Serial, state, gradient, scalars, flag })
             };
-            update_rows(&mut state, &rows, gradient, skips_repeats, &step)?;
+            let state = state.iter_mut().map(|all| &mut **all).collect();
+            update_rows(&workers(cx), state, &rows, gradient, skips_repeats, &step)?;
         }
     }
     drop(state);
     locked.iter_mut().zip(&widened).try_for_each(|(value, wide)| wide.convert(dtype).map(|narrow| **value = narrow))
-}
-
-type StepRun<'a, T> = dyn Fn(&mut [&mut [T]], &[T]) -> Result<()> + 'a;
-
-/// Rows are mostly too short for vector loops, so some at a time are copied side by side, stepped, and copied back. A
-/// repeated index starts a new run, since it must see the earlier step.
-fn update_rows<T: Element + bytemuck::Pod>(
-    state: &mut [&mut [T]],
-    rows: &[usize],
-    gradient: &[T],
-    skips_repeats: bool,
-    step: &StepRun<'_, T>,
-) -> Result<()> {
-    const RUN_ELEMENTS: usize = 2048;
-    let Some(width) = gradient.len().checked_div(rows.len()).filter(|&width| width > 0) else { return Ok(()) };
-    let most_rows = (RUN_ELEMENTS / width).clamp(1, rows.len());
-    let (mut room, mut seen, mut first) = (Scratch::<T>::new(state.len() * most_rows * width), HashSet::default(), 0);
-    while first < rows.len() {
-        if !skips_repeats {
-            seen.clear();
-        }
-        let count = rows[first..].iter().take(most_rows).take_while(|&&row| seen.insert(row)).count();
-        let run = &rows[first..first + count];
-        if count > 0 {
-            let mut copies: SmallVec<[_; 4]> = room.chunks_exact_mut(count * width).take(state.len()).collect();
-            for (copy, all) in copies.iter_mut().zip(&*state) {
-                copy.chunks_exact_mut(width)
-                    .zip(run)
-                    .for_each(|(own, row)| own.copy_from_slice(&all[row * width..][..width]));
-            }
-            step(&mut copies, &gradient[first * width..][..count * width])?;
-            for (copy, all) in copies.iter().zip(&mut *state) {
-                copy.chunks_exact(width)
-                    .zip(run)
-                    .for_each(|(own, row)| all[row * width..][..width].copy_from_slice(own));
-            }
-        }
-        first += count.max(1);
-    }
-    Ok(())
 }
 
 type Locked<'a> = parking_lot::MappedRwLockWriteGuard<'a, Tensor>;

@@ -3,6 +3,7 @@
 mod kernel;
 mod lower;
 mod lowered_rules;
+mod rows;
 mod rules;
 
 pub use kernel::REPEATS_ARE_COPIES;

@@ -138,6 +138,13 @@ pub(crate) fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
+/// Hints that a short slice will be used soon.
+#[inline(always)]
+pub fn prefetch_slice<T>(values: &[T]) {
+    let start = values.as_ptr().cast::<u8>();
+    (0..size_of_val(values)).step_by(crate::scratch::CACHE_LINE).for_each(|byte| prefetch(start.wrapping_add(byte)));
+}
+
 /// Like [`prefetch`], only as far as the second-level cache.
 #[inline(always)]
 pub(crate) fn prefetch_far<T>(address: *const T) {
