@@ -15,7 +15,13 @@ pub(super) static RELU: Op = Op::new("Relu")
     .outputs(&["activations: T"])
     .attrs(&[Attr::dtype("T", DTypes::NUMBER)])
     .shape(shapes::unchanged)
-    .kernel(|setup| kernel_for!(setup, T: number => unary(1, rectified::<T>)))
+    .kernel(|setup| {
+        kernel_for!(setup, T: number => {
+            // A compiler that sees most values stay as they are overwrites the others with masked stores, which are slow on AMD.
+            let one = std::hint::black_box(T::ONE);
+            unary(1, move |x: T| rectified(x.times(one)))
+        })
+    })
     .lowering(|cx| Ok(cx.input(0).max(0)))
     .gradient(|cx| backpropagate(cx, &RELU_GRAD, cx.output(0)));
 
