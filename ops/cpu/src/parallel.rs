@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::Workers;
 
 /// The least cost worth a task: a few microseconds, against about one to hand it over.
-const GRAIN: usize = 1 << 15;
+const GRAIN: usize = 24 << 10;
 
 /// More tasks than threads, so that a thread that starts late or is preempted delays the rest only a little.
 const TASKS_PER_THREAD: usize = 4;

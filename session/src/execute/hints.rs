@@ -20,7 +20,8 @@ const CHECKED_BY_SHAPES: &[&str] = &[
     "DepthwiseConv2dNativeBackpropFilter",
 ];
 
-/// For each node, whether it is likely to give the same tensor in each run: a constant, or a variable that the step leaves alone.
+/// For each node, whether it is likely to give the same tensor in each run: a constant, a variable that the step leaves
+/// alone, or weights that a loop saved.
 pub(super) fn steady_nodes(step: &StepGraph) -> Vec<bool> {
     let takes_resource =
         |node: &StepNode| node.inputs.iter().any(|&input| step.dtype(input) == tensorweir_core::DType::Resource);
@@ -28,7 +29,8 @@ pub(super) fn steady_nodes(step: &StepGraph) -> Vec<bool> {
     let mut is_steady: Vec<bool> = Vec::with_capacity(step.nodes.len());
     for node in &step.nodes {
         is_steady.push(match node.op().name() {
-            "Const" => true,
+            // A loop's gradient pops the same weights in each iteration.
+            "Const" | "TensorListPopBack" => true,
             "VarHandleOp" | "VariableV2" | "Variable" | "ReadVariableOp" => !writes,
             "Identity" | "Reshape" => is_steady_value(node.inputs[0], &is_steady),
             _ => false,

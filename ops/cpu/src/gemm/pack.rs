@@ -20,7 +20,11 @@ pub(super) unsafe fn pack_right<T: Lane, L: Level>(b: Matrix<'_, T>, packed: *mu
         if b.column_stride == 1 {
             L::enter(
                 #[inline(always)]
-                || {
+                move || {
+                    // Captured values would not be constants in here, and would be read again after each store.
+                    let (lanes, b, packed, row_stride, panel_stride) =
+                        (T::Vector::<L>::LANES, b, packed, row_stride, panel_stride);
+                    let tile = L::TILE_VECTORS * lanes;
                     let (whole_panels, ragged) = (b.columns / tile, b.columns % tile);
                     // A few rows at a time, so that reads are sequential and writes fill neighbouring lines.
                     for rows in blocks(0..b.rows, 8) {
@@ -82,10 +86,12 @@ pub(super) unsafe fn copy_row_major<T: Lane>(source: Matrix<'_, T>, target: *mut
 /// # Safety
 /// Every such element is valid, and `packed` has room for them with the rows rounded up to whole strips.
 pub(super) unsafe fn pack_left<T: Copy>(a: *const T, rows: &[usize], offsets: &[usize], packed: *mut T) {
+    let is_run = |rows: &[usize]| rows.iter().zip(rows[0]..).all(|(&row, next)| row == next);
+    let is_one_run = is_run(rows);
     // A few offsets at a time, so that neighbouring strips find the lines they share still cached.
     for depth in blocks(0..offsets.len(), 8) {
         for (strip, rows) in rows.chunks(STRIP_ROWS).enumerate() {
-            let is_contiguous = rows.len() == STRIP_ROWS && (1..STRIP_ROWS).all(|row| rows[row] == rows[0] + row);
+            let is_contiguous = rows.len() == STRIP_ROWS && (is_one_run || is_run(rows));
             for (k, &offset) in depth.clone().zip(&offsets[depth.clone()]) {
                 // SAFETY: the caller vouches for each element read and for the room.
                 unsafe {

@@ -16,7 +16,9 @@ use crate::scratch::CACHE_LINE;
 use crate::simd::{Lane, second_level_cache_bytes};
 use crate::{Scratch, Serial, Workers, for_each_chunk};
 
-const MAX_DEPTH: usize = 320;
+const MAX_DEPTH: usize = 512;
+/// The most of a packed block that one tile of columns takes, so that a block has room for several.
+const PANEL_BYTES: usize = 80 << 10;
 /// With few rows the right operand is streamed in place, and this many of its rows are as many as prefetchers follow.
 const STREAMED_DEPTH: usize = 16;
 /// Rows whose offsets are listed, and whose elements may be packed, together.
@@ -28,9 +30,10 @@ const STACK_ELEMENTS: usize = 1024;
 /// A right operand of up to this size stays in the first-level cache as it is.
 const RESIDENT_BYTES: usize = 16 << 10;
 
-/// The size of a packed block. The larger it is, the fewer times the left operand is read.
+/// The size of a packed block. The larger it is, the fewer times the left operand is read, but that and the output pass
+/// through the same cache.
 static BLOCK_BYTES: LazyLock<usize> =
-    LazyLock::new(|| (second_level_cache_bytes().unwrap_or(0) / 2).clamp(256 << 10, 1 << 20));
+    LazyLock::new(|| (second_level_cache_bytes().unwrap_or(0) / 2).clamp(256 << 10, 1 << 20) - (64 << 10));
 
 /// With more rows than this, packing the right operand anew costs too little to be worth the memory for keeping it.
 const MOST_ROWS_TO_KEEP: usize = 1024;
@@ -101,10 +104,10 @@ impl<'a, T: Lane> Product<'a, T> {
     #[inline]
     fn depth_splits(&self) -> usize {
         let (outputs, depth) = (self.a_rows.len() * self.b.columns, self.b.rows);
-        if depth < 2048 {
+        if depth < 1024 {
             return 1;
         }
-        let splits = (depth / 1024).min((1 << 18) / outputs).clamp(1, 32);
+        let splits = (depth / 1024).max(2).min((1 << 18) / outputs).clamp(1, 32);
         1 << splits.ilog2()
     }
 
@@ -163,7 +166,8 @@ impl<'a, T: Lane> Product<'a, T> {
     ) {
         let (tile, b) = (kernels.tile_columns, self.b);
         let [is_streamed, is_resident] = self.in_place();
-        let block_depth = even_block(depth.len(), if is_streamed && !is_resident { STREAMED_DEPTH } else { MAX_DEPTH });
+        let max_depth = MAX_DEPTH.min(PANEL_BYTES >> (tile * size_of::<T>()).ilog2());
+        let block_depth = even_block(depth.len(), if is_streamed && !is_resident { STREAMED_DEPTH } else { max_depth });
         // Tiles and vectors are powers of two wide.
         let round_to_tiles = |columns: usize| (columns + tile - 1) & !(tile - 1);
         let mut block_columns = round_to_tiles(columns.len());
@@ -312,12 +316,13 @@ fn grid(
 ) -> (usize, usize) {
     // Every cut has one operand read again, so there is one task for each thread unless they can be large.
     let threads = workers.threads().max(1);
-    let large_tasks = rows.div_ceil(256) * columns.div_ceil(256);
+    let large_tasks = rows.div_ceil(512) * columns.div_ceil(512);
     let tasks = task_count(workers, cost).min(threads * (large_tasks / threads).max(1));
-    // Cutting the rows repeats the packing of the right operand, which costs about twice a read of the left.
+    // Cutting the rows repeats the packing of the right operand. Cutting the columns costs more: the loops before and
+    // after this one share by rows, so both the left operand and the result cross between the threads' caches.
     let time = |&(down, across): &(usize, usize)| {
         let (height, width) = (strips.div_ceil(down) * rows / strips, tiles.div_ceil(across) * columns / tiles);
-        (down * across).div_ceil(threads) * (height * width + 8 * width + 4 * height)
+        (down * across).div_ceil(threads) * (height * width + 8 * width + 40 * height)
     };
     (1..=tasks.min(strips)).map(|down| (down, (tasks / down).min(tiles))).min_by_key(time).unwrap_or((1, 1))
 }

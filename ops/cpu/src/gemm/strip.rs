@@ -39,12 +39,13 @@ pub(super) struct Panels<T> {
 /// # Safety
 /// The machine supports `L`, and `strip` describes valid memory for `ROWS` rows, with exclusive use of the output.
 pub(super) unsafe fn multiply_strip<T: Lane, L: Level, const ROWS: usize>(strip: &Strip<'_, T>) {
-    let lanes = T::Vector::<L>::LANES;
     // SAFETY: the tiles cover the strip's columns and no more.
     unsafe {
         L::enter(
             #[inline(always)]
             || {
+                // A captured value would not be a constant in here.
+                let lanes = T::Vector::<L>::LANES;
                 let (mut column, mut panel) = (0, strip.b.start);
                 let mut rows_to_fetch = strip.a_rows[..ROWS].chunks(2);
                 while column < strip.columns {

@@ -19,7 +19,15 @@ fn naive<T: Number>(a: Matrix<'_, T>, b: Matrix<'_, T>) -> Vec<T> {
 }
 
 fn cases(rng: &mut SmallRng) -> Vec<([usize; 3], [usize; 2])> {
-    let large = [[25, 4500, 40], [1100, 250, 70], [50, 330, 1700], [1, 700, 301], [301, 2100, 1], [100, 784, 10]];
+    let large = [
+        [25, 4500, 40],
+        [30, 1100, 50],
+        [1100, 250, 70],
+        [50, 330, 1700],
+        [1, 700, 301],
+        [301, 2100, 1],
+        [100, 784, 10],
+    ];
     let mut cases: Vec<_> = large.iter().flat_map(|&shape| [[0, 0], [1, 0], [0, 1]].map(|how| (shape, how))).collect();
     cases.extend(
         (0..200).map(|_| ([100, 400, 150].map(|max| random_size(rng, max)), [3, 3].map(|n| rng.random_range(0..n)))),
