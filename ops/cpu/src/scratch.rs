@@ -49,7 +49,9 @@ fn take(size: usize) -> Vec<u8> {
         };
         Some(idle.remove(best_fit))
     });
-    let buffer = reused.ok().flatten().or_else(|| bytemuck::allocation::try_zeroed_vec(size).ok());
+    // Spare room lets it serve slightly larger needs too, since the allocator may keep the pages of a buffer that is replaced.
+    let room = if size <= RETAINED_BYTES / 4 { size + size / 4 } else { size };
+    let buffer = reused.ok().flatten().or_else(|| bytemuck::allocation::try_zeroed_vec(room).ok());
     buffer.unwrap_or_else(|| panic::resume_unwind(Box::new(io::Error::from(io::ErrorKind::OutOfMemory))))
 }
 
@@ -94,10 +96,10 @@ mod tests {
 
     #[test]
     fn a_thread_keeps_no_more_buffers_than_it_has_used_at_once() {
-        for len in [1000, 2000, 4000, 1500] {
+        for len in [1000, 2000, 4000, 1500, 4500] {
             drop([Scratch::<u8>::new(len), Scratch::new(len)]);
         }
         let sizes = IDLE.with_borrow(|idle| Vec::from_iter(idle.iter().map(Vec::len)));
-        assert_eq!(sizes, [4000 + CACHE_LINE; 2]);
+        assert_eq!(sizes, [(4000 + CACHE_LINE) / 4 * 5; 2]);
     }
 }
