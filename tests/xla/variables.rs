@@ -74,3 +74,18 @@ fn threads_that_read_and_update_on_the_host_and_on_devices_lose_nothing() -> Res
     assert_eq!(session.run(&[], total)?, Tensor::full([4096], 900f32));
     Ok(())
 }
+
+/// The CPU plugin has another way with products of some size, on some processors.
+#[test]
+#[ignore = "needs the CPU plugin"]
+fn a_large_product_sees_each_new_value_of_its_weights() -> Result<()> {
+    let g = tensorweir::graph();
+    let x = g.placeholder::<f32>("x", [200, 784]);
+    let weights = g.variable("weights", Tensor::full([784, 256], 1f32 / 784.0));
+    let loss = ops::mean(ops::square(ops::matmul(x, weights.read())));
+    let step = train::GradientDescent::new(0.03).minimize(loss)?;
+    let loss_of_step = g.control_dependencies([step], || ops::identity(loss));
+    let feeds = [x.feed(Tensor::full([200, 784], 1f32))];
+    assert_as_on_host(&g, &[&feeds[..]; 4], &[loss_of_step]);
+    Ok(())
+}

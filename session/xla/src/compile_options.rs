@@ -6,8 +6,9 @@ use prost::Message;
 
 use crate::Plugin;
 
-/// By default, a maximum on the CPU may lose a NaN, and a cast to half precision and back may not round.
-const INEXACT_ON_CPU: [&str; 2] = ["xla_cpu_enable_fast_min_max", "xla_allow_excess_precision"];
+/// By default, a maximum on the CPU may lose a NaN, and a cast to half precision and back may not round. On some
+/// processors, large products go to XNNPACK, which goes on using the first value of weights that are updated in place.
+const WRONG_ON_CPU: [&str; 3] = ["xla_cpu_enable_fast_min_max", "xla_allow_excess_precision", "xla_cpu_use_xnnpack"];
 
 #[derive(Message)]
 struct CompileOptions {
@@ -59,7 +60,7 @@ pub fn for_devices(plugin: Plugin, replica_device_ids: Vec<i64>) -> Vec<u8> {
         Some(DeviceAssignment { replica_count: replicas as i32, computation_count: 1, computation_devices });
     let build =
         BuildOptions { device_ordinal: -1, num_replicas: replicas as i64, num_partitions: 1, device_assignment };
-    let refused = INEXACT_ON_CPU.into_iter().filter(|_| plugin == Plugin::Cpu);
+    let refused = WRONG_ON_CPU.into_iter().filter(|_| plugin == Plugin::Cpu);
     let env_option_overrides = refused.map(|name| (name.to_owned(), Override { bool_field: Some(false) })).collect();
     CompileOptions { executable_build_options: Some(build), env_option_overrides }.encode_to_vec()
 }
