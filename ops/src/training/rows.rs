@@ -46,7 +46,11 @@ pub(super) fn update_rows<T: Pod + Send + Sync>(
     workers.for_each(bands.len(), &|band| {
         let mut band = bands[band].lock();
         let picks = band.picks(rows, gradient, skips_repeats);
-        let stepped = if width < LONG_ROW { band.step_in_runs(&picks, step) } else { band.step_in_place(&picks, step) };
+        let stepped = if width < LONG_ROW {
+            band.step_in_runs(&picks, skips_repeats, step)
+        } else {
+            band.step_in_place(&picks, step)
+        };
         if stepped.is_err() {
             *outcome.lock() = stepped;
         }
@@ -100,13 +104,14 @@ impl<T: Pod> Band<'_, T> {
 
     /// Copies some rows at a time side by side, steps them, and copies them back. A repeated row starts a new run, since
     /// it must see the earlier step.
-    fn step_in_runs(&mut self, mut picks: &[Pick<'_, T>], step: &StepRun<'_, T>) -> Result<()> {
+    fn step_in_runs(&mut self, mut picks: &[Pick<'_, T>], are_distinct: bool, step: &StepRun<'_, T>) -> Result<()> {
         let (width, most_rows) = (self.width, (RUN_ELEMENTS / self.width).min(picks.len()));
         let mut room = Scratch::<T>::new((self.state.len() + 1) * most_rows * width);
         let mut seen = HashSet::with_capacity_and_hasher(most_rows, Default::default());
         while !picks.is_empty() {
             seen.clear();
-            let count = picks.iter().take(most_rows).take_while(|&&(start, _)| seen.insert(start)).count();
+            let count =
+                picks.iter().take(most_rows).take_while(|&&(start, _)| are_distinct || seen.insert(start)).count();
             let (gradients, room) = room.split_at_mut(count * width);
             let mut copies: State<'_, T> = room.chunks_exact_mut(count * width).take(self.state.len()).collect();
             for (position, &(start, gradient)) in picks[..count].iter().enumerate() {
